@@ -1,0 +1,39 @@
+//! `uimessage._core`: carries values between Python and the core crate. No protocol rule lives here.
+
+mod assembler;
+mod build;
+mod channel;
+mod chunks;
+mod decoders;
+mod door;
+mod encode;
+mod error;
+mod messages;
+mod object;
+mod waiter;
+
+#[pyo3::pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::assembler::{Assembler, Snapshots};
+    #[pymodule_export]
+    use crate::channel::{Channel, Inlet};
+    #[pymodule_export]
+    use crate::chunks::{dumps, encode_sse, parse_partial_json};
+    #[pymodule_export]
+    use crate::decoders::{SSEDecoder, Upstream};
+    #[pymodule_export]
+    use crate::messages::{apply_schemas, convert, convert_json, hook_calls, load_messages, validate};
+
+    #[pymodule_export]
+    const EVENT_BYTES: usize = uimessage_core::limits::EVENT_BYTES;
+    #[pymodule_export]
+    const DONE: &[u8] = uimessage_core::sse::DONE.as_bytes();
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::error::register(module)
+    }
+}

@@ -1,0 +1,251 @@
+//! Conversion and validation of whole histories.
+//!
+//! Hooks may be async, so Rust never calls one. [`hook_calls`] lists the questions that a conversion
+//! would ask, Python answers them, and the conversion then takes the answers in the same order.
+
+use std::collections::HashMap;
+
+use pyo3::exceptions::PyDeprecationWarning;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList};
+use uimessage_core::json::{Source, Value};
+use uimessage_core::limits::PAYLOAD_DEPTH;
+use uimessage_core::messages::convert::{self as rules, Hooks};
+use uimessage_core::messages::schemas::{self, Schemas, Subject};
+use uimessage_core::messages::{self, Noted, validate as validation};
+use uimessage_core::{Error, Place, Result};
+
+use crate::build::{Builder, Door, to_python};
+use crate::door::{self, detach_if_large, with_value};
+use crate::error::Fallible;
+use crate::object::Object;
+
+/// Which hooks the caller has.
+#[derive(FromPyObject, Default)]
+pub struct HookPlan {
+    /// Each tool's name, and whether it has a `to_model_output`.
+    tools: HashMap<String, bool>,
+    data_parts: bool,
+}
+
+/// Puts each question of a conversion to `ask`: a tool's name or `None` for a data part, and the part.
+struct Asking<'p, F> {
+    plan: &'p HookPlan,
+    ask: F,
+}
+
+impl<S, F: FnMut(Option<&str>, &Value<S>) -> Result<Option<Value<S>>>> Hooks<S> for Asking<'_, F> {
+    fn knows_tool(&self, name: &str) -> bool {
+        self.plan.tools.contains_key(name)
+    }
+
+    fn tool_output(&mut self, name: &str, part: &Value<S>) -> Result<Option<Value<S>>> {
+        if self.plan.tools.get(name) == Some(&true) { (self.ask)(Some(name), part) } else { Ok(None) }
+    }
+
+    fn data_part(&mut self, part: &Value<S>) -> Result<Option<Value<S>>> {
+        if self.plan.data_parts { (self.ask)(None, part) } else { Ok(None) }
+    }
+}
+
+fn convert_asking<S: Source>(
+    input: &Value<S>,
+    ignore_incomplete: bool,
+    plan: &HookPlan,
+    ask: impl FnMut(Option<&str>, &Value<S>) -> Result<Option<Value<S>>>,
+) -> Result<Noted<S>> {
+    rules::convert(input, ignore_incomplete, &mut Asking { plan, ask })
+}
+
+fn changed_meanwhile() -> Error {
+    Error::validation("the messages changed while their hooks ran; convert a copy")
+}
+
+fn convert_unasked<S: Source>(
+    input: &Value<S>,
+    ignore_incomplete: bool,
+    plan: &HookPlan,
+) -> Result<Noted<S>> {
+    convert_asking(input, ignore_incomplete, plan, |_, _| Err(changed_meanwhile()))
+}
+
+fn convert_answered<'py>(
+    messages: &Bound<'py, PyAny>,
+    ignore_incomplete: bool,
+    plan: &HookPlan,
+    answers: &[Bound<'py, PyAny>],
+) -> Fallible<Noted<Object<'py>>> {
+    let input = match door::bytes_of(messages) {
+        Some(_) => Value::Source(Object(load_messages(messages)?)),
+        None => door::objects(messages).at("messages")?,
+    };
+    let mut answers = answers.iter();
+    let converted = convert_asking(&input, ignore_incomplete, plan, |tool, _| {
+        let answer = answers.next().ok_or_else(changed_meanwhile)?;
+        (tool.is_some() || !answer.is_none()).then(|| Object::checked(answer, PAYLOAD_DEPTH)).transpose()
+    })?;
+    if answers.next().is_some() { Err(changed_meanwhile().at("messages").into()) } else { Ok(converted) }
+}
+
+/// The warning is put down to whoever called the Python function that called us.
+fn warn_if(py: Python<'_>, has_raw_input: bool) -> PyResult<()> {
+    if !has_raw_input {
+        return Ok(());
+    }
+    let message = c"`rawInput` on an output-error part is deprecated; store the value as `input`";
+    PyErr::warn(py, &py.get_type::<PyDeprecationWarning>(), message, 2)
+}
+
+fn finish<'py, S: Door<'py>>(py: Python<'py>, noted: Noted<S>) -> Fallible<Bound<'py, PyAny>> {
+    warn_if(py, noted.has_raw_input)?;
+    to_python(py, &noted.value)
+}
+
+/// The hooks that a conversion would call, in order: a tool's name (`None` for a data part) and the part.
+#[pyfunction]
+pub fn hook_calls<'py>(
+    messages: &Bound<'py, PyAny>,
+    ignore_incomplete: bool,
+    plan: HookPlan,
+) -> Fallible<Bound<'py, PyList>> {
+    let (calls, mut builder) = (PyList::empty(messages.py()), Builder::new(messages.py()));
+    with_value!(messages, "messages", |input| {
+        convert_asking(&input, ignore_incomplete, &plan, |tool, part| {
+            // A dict of its own, so that a hook that changes the part leaves the caller's alone.
+            let part = builder.value(&part.entries().collect())?;
+            calls.append((tool, part)).map(|()| None).map_err(Error::host)
+        })?;
+    });
+    Ok(calls)
+}
+
+#[pyfunction]
+pub fn convert<'py>(
+    messages: &Bound<'py, PyAny>,
+    ignore_incomplete: bool,
+    plan: Option<HookPlan>,
+    answers: Vec<Bound<'py, PyAny>>,
+) -> Fallible<Bound<'py, PyAny>> {
+    let (py, plan) = (messages.py(), plan.unwrap_or_default());
+    if !answers.is_empty() {
+        return finish(py, convert_answered(messages, ignore_incomplete, &plan, &answers)?);
+    }
+    with_value!(messages, "messages", |input| finish(py, convert_unasked(&input, ignore_incomplete, &plan)?))
+}
+
+fn write<S: Source>(noted: Noted<S>, capacity: usize) -> Result<(String, bool)> {
+    let mut out = String::with_capacity(capacity);
+    noted.value.write(&mut out).at("result")?;
+    Ok((out, noted.has_raw_input))
+}
+
+#[pyfunction]
+pub fn convert_json<'py>(
+    messages: &Bound<'py, PyAny>,
+    ignore_incomplete: bool,
+    plan: Option<HookPlan>,
+    answers: Vec<Bound<'py, PyAny>>,
+) -> Fallible<Bound<'py, PyBytes>> {
+    let (py, plan) = (messages.py(), plan.unwrap_or_default());
+    let (json, has_raw_input) = match door::bytes_of(messages) {
+        Some(bytes) if answers.is_empty() => detach_if_large(py, bytes.len(), || {
+            let document = door::parse(&bytes).at("messages")?;
+            write(
+                convert_unasked(&document.value(), ignore_incomplete, &plan)?,
+                bytes.len() + bytes.len() / 8,
+            )
+        }),
+        _ => write(convert_answered(messages, ignore_incomplete, &plan, &answers)?, 0),
+    }?;
+    warn_if(py, has_raw_input)?;
+    Ok(PyBytes::new(py, json.as_bytes()))
+}
+
+/// The UI messages of a `messages` argument as a list of their own, unchecked.
+#[pyfunction]
+pub fn load_messages<'py>(messages: &Bound<'py, PyAny>) -> Fallible<Bound<'py, PyAny>> {
+    with_value!(messages, "messages", |input| to_python(
+        messages.py(),
+        &messages::ui_messages(&input)?.into()
+    ))
+}
+
+/// Gives each part a dict of its own, so that only payloads are shared with the argument.
+pub fn unshare_parts<S: Source>(messages: &Value<S>) -> Value<S> {
+    let unshare = |part: Value<S>| part.entries().collect::<Value<S>>();
+    messages
+        .items()
+        .map(|message| message.with("parts", message.get("parts").items().map(unshare).collect::<Value<S>>()))
+        .collect()
+}
+
+#[pyfunction]
+pub fn validate<'py>(messages: &Bound<'py, PyAny>) -> Fallible<Bound<'py, PyAny>> {
+    let py = messages.py();
+    if let Some(bytes) = door::bytes_of(messages) {
+        return finish(py, validation::validate(&door::parse(&bytes).at("messages")?.value())?);
+    }
+    let valid = validation::validate(&door::objects(messages).at("messages")?)?;
+    finish(py, Noted { value: unshare_parts(&valid.value), ..valid })
+}
+
+/// Each schema is a function that returns `(value, None)`, or `(None, (location, reason))`.
+#[derive(FromPyObject)]
+pub struct SchemaSet<'py> {
+    metadata: Option<Bound<'py, PyAny>>,
+    data: Option<Bound<'py, PyDict>>,
+    inputs: Option<Bound<'py, PyDict>>,
+    outputs: Option<Bound<'py, PyDict>>,
+}
+
+type Verdict<'py> = (Bound<'py, PyAny>, Option<(Vec<Bound<'py, PyAny>>, String)>);
+
+impl<'py> Schemas<Object<'py>> for SchemaSet<'py> {
+    fn checks_metadata(&self) -> bool {
+        self.metadata.is_some()
+    }
+
+    fn knows_data(&self, name: &str) -> Option<bool> {
+        self.data.as_ref().map(|data| data.contains(name).unwrap_or(false))
+    }
+
+    fn knows_tool(&self, name: &str) -> Option<bool> {
+        self.inputs.as_ref().map(|inputs| inputs.contains(name).unwrap_or(false))
+    }
+
+    fn check(&self, subject: Subject<'_>, value: &Value<Object<'py>>) -> Result<Value<Object<'py>>> {
+        let named = |schemas: &Option<Bound<'py, PyDict>>, name| schemas.as_ref()?.get_item(name).ok()?;
+        let schema = match subject {
+            Subject::Metadata => self.metadata.clone(),
+            Subject::Data(name) => named(&self.data, name),
+            Subject::ToolInput(name) => named(&self.inputs, name),
+            Subject::ToolOutput(name) => named(&self.outputs, name),
+        };
+        let Some(schema) = schema.filter(|schema| !schema.is_none()) else { return Ok(value.clone()) };
+        let argument = to_python(schema.py(), value)?;
+        match schema
+            .call1((argument,))
+            .and_then(|verdict| verdict.extract::<Verdict>())
+            .map_err(Error::host)?
+        {
+            (read, None) => Ok(Value::Source(Object(read))),
+            (_, Some((location, reason))) => {
+                Err(location.iter().rev().fold(Error::validation(reason), |error, step| {
+                    match step.extract::<usize>() {
+                        Ok(index) => error.at(index),
+                        Err(_) => error.at(step.to_string().as_str()),
+                    }
+                }))
+            }
+        }
+    }
+}
+
+/// Holds messages that [`validate`] returned against the application's schemas.
+#[pyfunction]
+pub fn apply_schemas<'py>(
+    messages: Bound<'py, PyAny>,
+    schemas: SchemaSet<'py>,
+) -> Fallible<Bound<'py, PyAny>> {
+    to_python(messages.py(), &schemas::apply(&Value::Source(Object(messages.clone())), &schemas)?)
+}

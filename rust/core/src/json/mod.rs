@@ -1,0 +1,38 @@
+//! JSON that is checked once and then copied, not decoded.
+//!
+//! Most bytes of a chat are text and payloads that no rule looks into. [`Document`] checks the text
+//! in one pass and notes where each value lies; a rule reads the few fields that it needs and builds a
+//! [`Value`] whose leaves point back into the input.
+//!
+//! serde_json cannot be that reader: a `RawValue` is scanned again at each level that is opened, has
+//! no depth limit, and its strings refuse the half surrogate pairs that browsers send. It describes
+//! syntax errors, writes floats, and is the oracle in the tests.
+
+mod document;
+mod parse;
+pub mod partial;
+pub mod string;
+mod value;
+
+pub use document::{Document, Json, close_list};
+pub use value::{Kind, Source, Value, object};
+
+use crate::{Error, Result};
+
+/// Bytes as text, less a byte order mark.
+pub fn utf8(bytes: &[u8]) -> Result<&str> {
+    let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
+        Error::validation(format!("not UTF-8 at byte {}; encode the JSON as UTF-8", error.valid_up_to()))
+    })?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+}
+
+pub fn write_int(number: impl itoa::Integer, out: &mut String) {
+    out.push_str(itoa::Buffer::new().format(number));
+}
+
+/// The shortest text that reads back as the same double; `null` for NaN and the infinities.
+pub fn write_float(number: f64, out: &mut String) {
+    use std::fmt::Write;
+    let _ = write!(out, "{}", serde_json::Value::from(number));
+}

@@ -1,0 +1,145 @@
+//! Checks JSON text and lists its values in document order.
+
+use super::string;
+use super::value::Kind;
+
+/// One value or key. A container's children follow it, and `next` is the node after the last of them.
+#[derive(Clone, Copy)]
+pub(super) struct Node {
+    pub start: u32,
+    pub end: u32,
+    pub next: u32,
+    pub kind: Kind,
+    /// A string with escapes, or a number with a fraction or an exponent.
+    pub complex: bool,
+    /// The span cannot be copied as it is: it holds white space or half a surrogate pair.
+    pub untidy: bool,
+}
+
+pub(super) enum Fault {
+    Syntax,
+    Depth,
+}
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    nodes: &'a mut Vec<Node>,
+    /// Grows at everything untidy, so a container is untidy if this changed while it was open.
+    untidy: usize,
+}
+
+/// The text must be shorter than 4 GiB.
+pub(super) fn parse(text: &str, depth: usize, nodes: &mut Vec<Node>) -> Result<(), Fault> {
+    let mut parser = Parser { bytes: text.as_bytes(), nodes, untidy: 0 };
+    let end = parser.value(0, depth)?;
+    if text.as_bytes()[end..].iter().all(is_space) { Ok(()) } else { Err(Fault::Syntax) }
+}
+
+fn is_space(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
+}
+
+// Each method takes the offset to read from and returns the offset after what it read.
+impl Parser<'_> {
+    /// The next byte that is not white space, and its offset.
+    #[inline(always)]
+    fn token(&mut self, mut at: usize) -> Result<(u8, usize), Fault> {
+        loop {
+            let byte = self.bytes.get(at).ok_or(Fault::Syntax)?;
+            if *byte > b' ' || !is_space(byte) {
+                return Ok((*byte, at));
+            }
+            self.untidy += 1;
+            at += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, kind: Kind, start: usize, end: usize, complex: bool, untidy: bool) -> usize {
+        let next = self.nodes.len() as u32 + 1;
+        self.nodes.push(Node { start: start as u32, end: end as u32, next, kind, complex, untidy });
+        end
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize) -> Result<usize, Fault> {
+        let (byte, at) = self.token(at)?;
+        match byte {
+            b'"' => self.string(at),
+            b'{' => self.container::<true>(at, depth),
+            b'[' => self.container::<false>(at, depth),
+            b't' => self.word(at, b"true", Kind::Bool),
+            b'f' => self.word(at, b"false", Kind::Bool),
+            b'n' => self.word(at, b"null", Kind::Null),
+            _ => self.number(at),
+        }
+    }
+
+    #[inline(always)]
+    fn string(&mut self, start: usize) -> Result<usize, Fault> {
+        let (quote, escapes) = string::scan(self.bytes, start + 1).ok_or(Fault::Syntax)?;
+        self.untidy += usize::from(escapes.lone_surrogate);
+        Ok(self.push(Kind::String, start, quote + 1, escapes.any, escapes.lone_surrogate))
+    }
+
+    #[inline(always)]
+    fn word<const N: usize>(&mut self, start: usize, word: &[u8; N], kind: Kind) -> Result<usize, Fault> {
+        if self.bytes[start..].first_chunk() != Some(word) {
+            return Err(Fault::Syntax);
+        }
+        Ok(self.push(kind, start, start + N, false, false))
+    }
+
+    #[inline(always)]
+    fn digits(&self, start: usize) -> Result<usize, Fault> {
+        let mut at = start;
+        while self.bytes.get(at).is_some_and(u8::is_ascii_digit) {
+            at += 1;
+        }
+        if at > start { Ok(at) } else { Err(Fault::Syntax) }
+    }
+
+    #[inline(always)]
+    fn number(&mut self, start: usize) -> Result<usize, Fault> {
+        let first = start + usize::from(self.bytes[start] == b'-');
+        let whole = if self.bytes.get(first) == Some(&b'0') { first + 1 } else { self.digits(first)? };
+        let mut at = whole;
+        if self.bytes.get(at) == Some(&b'.') {
+            at = self.digits(at + 1)?;
+        }
+        if let Some(b'e' | b'E') = self.bytes.get(at) {
+            at = self.digits(at + 1 + usize::from(matches!(self.bytes.get(at + 1), Some(b'+' | b'-'))))?;
+        }
+        Ok(self.push(Kind::Number, start, at, at > whole, false))
+    }
+
+    fn container<const OBJECT: bool>(&mut self, start: usize, depth: usize) -> Result<usize, Fault> {
+        let depth = depth.checked_sub(1).ok_or(Fault::Depth)?;
+        let (kind, closer) = if OBJECT { (Kind::Object, b'}') } else { (Kind::Array, b']') };
+        let (index, untidy) = (self.nodes.len(), self.untidy);
+        self.push(kind, start, start, false, false);
+
+        let (mut byte, mut at) = self.token(start + 1)?;
+        if byte != closer {
+            loop {
+                if OBJECT {
+                    let (b'"', key) = self.token(at)? else { return Err(Fault::Syntax) };
+                    let after = self.string(key)?;
+                    let (b':', colon) = self.token(after)? else { return Err(Fault::Syntax) };
+                    at = colon + 1;
+                }
+                let after = self.value(at, depth)?;
+                (byte, at) = self.token(after)?;
+                match byte {
+                    b',' => at += 1,
+                    _ if byte == closer => break,
+                    _ => return Err(Fault::Syntax),
+                }
+            }
+        }
+        let next = self.nodes.len() as u32;
+        let node = &mut self.nodes[index];
+        (node.end, node.next, node.untidy) = (at as u32 + 1, next, self.untidy != untidy);
+        Ok(at + 1)
+    }
+}

@@ -1,0 +1,200 @@
+//! The body of a JSON string: what lies between its quotes, with the escapes still in it.
+//!
+//! Deltas are kept in this form. Joining two bodies joins a surrogate pair that was split between them.
+
+use std::borrow::Cow;
+
+use wide::u8x16;
+
+/// What a body holds besides plain characters.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Escapes {
+    pub any: bool,
+    pub lone_surrogate: bool,
+}
+
+/// The first quote, backslash or control character from `at` on, or the length.
+#[inline(always)]
+fn next_special(bytes: &[u8], mut at: usize) -> usize {
+    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
+        let block = u8x16::from(*block);
+        let control = block.min(u8x16::splat(0x1f)).cmp_eq(block);
+        let found =
+            (block.cmp_eq(u8x16::splat(b'"')) | block.cmp_eq(u8x16::splat(b'\\')) | control).move_mask();
+        if found != 0 {
+            return at + found.trailing_zeros() as usize;
+        }
+        at += 16;
+    }
+    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | 0..0x20)) {
+        at += 1;
+    }
+    at
+}
+
+const NOT_HEX: u32 = 0x1_0000;
+const HEX: [u32; 256] = {
+    let mut table = [NOT_HEX; 256];
+    let mut byte = 0;
+    while byte < 128 {
+        if let Some(digit) = (byte as u8 as char).to_digit(16) {
+            table[byte] = digit;
+        }
+        byte += 1;
+    }
+    table
+};
+
+/// The code unit of the `\uXXXX` that starts at `at`.
+#[inline(always)]
+fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
+    let [b'\\', b'u', digits @ ..] = bytes.get(at..)?.first_chunk::<6>()? else { return None };
+    let [a, b, c, d] = digits.map(|digit| HEX[digit as usize]);
+    let unit = a << 12 | b << 8 | c << 4 | d;
+    (unit < NOT_HEX).then_some(unit)
+}
+
+/// Reads the `\u` escape at `at`: its character (`None` for half a pair) and its length.
+#[inline(always)]
+fn unicode_escape(bytes: &[u8], at: usize) -> Option<(Option<char>, usize)> {
+    let unit = code_unit(bytes, at)?;
+    if let 0xd800..0xdc00 = unit
+        && let Some(low @ 0xdc00..0xe000) = code_unit(bytes, at + 6)
+    {
+        return Some((char::from_u32(0x1_0000 + ((unit - 0xd800) << 10) + (low - 0xdc00)), 12));
+    }
+    Some((char::from_u32(unit), 6))
+}
+
+/// Checks the body that starts at `at`, and finds its closing quote.
+#[inline(always)]
+pub(crate) fn scan(bytes: &[u8], at: usize) -> Option<(usize, Escapes)> {
+    let at = next_special(bytes, at);
+    if bytes.get(at) == Some(&b'"') { Some((at, Escapes::default())) } else { scan_escaped(bytes, at) }
+}
+
+fn scan_escaped(bytes: &[u8], mut at: usize) -> Option<(usize, Escapes)> {
+    let mut escapes = Escapes { any: true, lone_surrogate: false };
+    loop {
+        match bytes.get(at)? {
+            b'"' => return Some((at, escapes)),
+            b'\\' => match bytes.get(at + 1)? {
+                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => at += 2,
+                _ => {
+                    let (character, length) = unicode_escape(bytes, at)?;
+                    escapes.lone_surrogate |= character.is_none();
+                    at += length;
+                }
+            },
+            0..0x20 => return None,
+            _ => at = next_special(bytes, at),
+        }
+    }
+}
+
+/// The text of a checked body. Half a surrogate pair becomes U+FFFD.
+pub fn unescape(body: &str) -> Cow<'_, str> {
+    if next_special(body.as_bytes(), 0) == body.len() {
+        return Cow::Borrowed(body);
+    }
+    let mut text = String::with_capacity(body.len());
+    unescape_into(body, &mut text);
+    Cow::Owned(text)
+}
+
+pub fn unescape_into(body: &str, text: &mut String) {
+    let (bytes, mut at) = (body.as_bytes(), 0);
+    while at < bytes.len() {
+        if bytes[at] != b'\\' {
+            let end = next_special(bytes, at + 1);
+            text.push_str(&body[at..end]);
+            at = end;
+            continue;
+        }
+        let (character, length) = match bytes.get(at + 1) {
+            Some(b'b') => (Some('\x08'), 2),
+            Some(b'f') => (Some('\x0c'), 2),
+            Some(b'n') => (Some('\n'), 2),
+            Some(b'r') => (Some('\r'), 2),
+            Some(b't') => (Some('\t'), 2),
+            Some(&literal @ (b'"' | b'\\' | b'/')) => (Some(char::from(literal)), 2),
+            _ => unicode_escape(bytes, at).unwrap_or((None, 1)),
+        };
+        text.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
+        at += length;
+    }
+}
+
+/// Appends `text` as a body.
+#[inline]
+pub fn escape(text: &str, out: &mut String) {
+    let (bytes, mut from) = (text.as_bytes(), 0);
+    loop {
+        let at = next_special(bytes, from);
+        out.push_str(&text[from..at]);
+        match bytes.get(at) {
+            None => return,
+            Some(b'"') => out.push_str("\\\""),
+            Some(b'\\') => out.push_str("\\\\"),
+            Some(b'\n') => out.push_str("\\n"),
+            Some(b'\r') => out.push_str("\\r"),
+            Some(b'\t') => out.push_str("\\t"),
+            Some(&control) => escape_unit(control.into(), out),
+        }
+        from = at + 1;
+    }
+}
+
+/// Appends one UTF-16 code unit as `\uXXXX`.
+pub fn escape_unit(unit: u16, out: &mut String) {
+    use std::fmt::Write;
+    let _ = write!(out, "\\u{unit:04x}");
+}
+
+/// Appends `text` as a whole JSON string.
+#[inline]
+pub fn quote(text: &str, out: &mut String) {
+    out.push('"');
+    escape(text, out);
+    out.push('"');
+}
+
+/// Splits off the first half of a surrogate pair, if a checked body ends in one.
+pub fn split_trailing_half(body: &str) -> (&str, &str) {
+    let bytes = body.as_bytes();
+    let Some(at) = bytes.len().checked_sub(6) else { return (body, "") };
+    let is_half = matches!(code_unit(bytes, at), Some(0xd800..0xdc00))
+        && bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0;
+    if is_half { body.split_at(at) } else { (body, "") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_special_byte_survives_at_every_offset_of_a_block() {
+        for special in (0..0x20u8).chain(*b"\"\\") {
+            for offset in 0..40 {
+                let text = format!("{}{}é😀", "x".repeat(offset), char::from(special));
+                let mut json = String::new();
+                quote(&text, &mut json);
+                assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+                assert_eq!(scan(json.as_bytes(), 1).unwrap().0, json.len() - 1);
+                assert_eq!(unescape(&json[1..json.len() - 1]), text);
+            }
+        }
+    }
+
+    #[test]
+    fn halves_join_or_are_replaced() {
+        assert_eq!(unescape(r"\ud83d\ude80"), "🚀");
+        assert_eq!(unescape(r"\ud83d\ud83d\ude80\ude80a"), "\u{fffd}🚀\u{fffd}a");
+    }
+
+    #[test]
+    fn an_escaped_backslash_starts_no_half() {
+        assert_eq!(split_trailing_half(r"a\ud83d"), ("a", r"\ud83d"));
+        assert_eq!(split_trailing_half(r"a\\ud83d"), (r"a\\ud83d", ""));
+    }
+}

@@ -1,0 +1,347 @@
+//! The value that every rule reads and builds.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use either::Either;
+
+use super::{close_list, string, write_int};
+use crate::{Place, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Absent,
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+    /// A host object, such as a date, that only becomes JSON when it is written.
+    Other,
+}
+
+/// A cheap handle to a value of the input: a span of JSON text, or an object of the host language.
+///
+/// Asking for the wrong kind gives `None` or nothing, never an error.
+pub trait Source: Clone {
+    fn kind(&self) -> Kind;
+    fn flag(&self) -> Option<bool>;
+    fn number(&self) -> Option<f64>;
+    fn text(&self) -> Option<Cow<'_, str>>;
+    fn items(&self) -> impl Iterator<Item = Self>;
+    fn entries(&self) -> impl Iterator<Item = (Self, Self)>;
+
+    /// Appends the value as JSON, on one line.
+    fn write(&self, out: &mut String) -> Result<()>;
+
+    #[inline]
+    fn is(&self, text: &str) -> bool {
+        self.text().is_some_and(|own| own == text)
+    }
+
+    /// Of two equal keys the last counts, as in JavaScript.
+    #[inline]
+    fn get(&self, key: &str) -> Option<Self> {
+        self.entries().filter(|(name, _)| name.is(key)).last().map(|(_, value)| value)
+    }
+}
+
+/// A piece of the input, or a shell built around such pieces. Cloning is cheap.
+///
+/// A rule takes a `Value` and returns one, so rules chain without writing JSON in between, and text
+/// and payloads that no rule looks into are never copied until the result is written.
+#[derive(Clone, Default)]
+pub enum Value<S> {
+    /// JavaScript's `undefined`: what a missing key reads as. An entry that holds it is not written.
+    #[default]
+    Absent,
+    Null,
+    Bool(bool),
+    Int(i64),
+    Static(&'static str),
+    Text(Rc<str>),
+    Array(Rc<[Self]>),
+    Object(Rc<[(Self, Self)]>),
+    Source(S),
+}
+
+/// Builds an object. Entries that are [`Value::Absent`] are left out when it is read or written.
+#[inline]
+pub fn object<S, const N: usize>(entries: [(&'static str, Value<S>); N]) -> Value<S> {
+    Value::Object(Rc::from(entries.map(|(key, value)| (Value::Static(key), value))))
+}
+
+/// [`object`] with each value passed through `Into`: `object! { "type": "text", "text": &text }`.
+#[macro_export]
+macro_rules! object {
+    ($($key:literal: $value:expr),* $(,)?) => {
+        $crate::json::object([$(($key, $crate::json::Value::from($value))),*])
+    };
+}
+
+impl<S: Source> Value<S> {
+    /// A string with a copy of `text`.
+    pub fn string(text: impl AsRef<str>) -> Self {
+        Self::Text(text.as_ref().into())
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Absent => Kind::Absent,
+            Self::Null => Kind::Null,
+            Self::Bool(_) => Kind::Bool,
+            Self::Int(_) => Kind::Number,
+            Self::Static(_) | Self::Text(_) => Kind::String,
+            Self::Array(_) => Kind::Array,
+            Self::Object(_) => Kind::Object,
+            Self::Source(source) => source.kind(),
+        }
+    }
+
+    #[inline]
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Absent)
+    }
+
+    /// Neither absent nor null.
+    #[inline]
+    pub fn is_set(&self) -> bool {
+        !matches!(self.kind(), Kind::Absent | Kind::Null)
+    }
+
+    /// JavaScript's `??`.
+    #[inline]
+    pub fn or(&self, other: impl Into<Self>) -> Self {
+        if self.is_set() { self.clone() } else { other.into() }
+    }
+
+    #[inline]
+    pub fn flag(&self) -> Option<bool> {
+        match self {
+            Self::Bool(flag) => Some(*flag),
+            Self::Source(source) => source.flag(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn is_true(&self) -> bool {
+        self.flag() == Some(true)
+    }
+
+    pub fn number(&self) -> Option<f64> {
+        match self {
+            Self::Int(number) => Some(*number as f64),
+            Self::Source(source) => source.number(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Static(text) => Some(Cow::Borrowed(text)),
+            Self::Text(text) => Some(Cow::Borrowed(text)),
+            Self::Source(source) => source.text(),
+            _ => None,
+        }
+    }
+
+    /// The text of a value that is known to be a string; empty for any other.
+    #[inline]
+    pub fn str(&self) -> Cow<'_, str> {
+        self.text().unwrap_or_default()
+    }
+
+    /// Whether this is the string `text`.
+    #[inline]
+    pub fn is(&self, text: &str) -> bool {
+        match self {
+            Self::Source(source) => source.is(text),
+            built => built.text().is_some_and(|own| own == text),
+        }
+    }
+
+    #[inline]
+    pub fn items(&self) -> impl Iterator<Item = Self> {
+        match self {
+            Self::Source(source) => Either::Left(source.items().map(Self::Source)),
+            Self::Array(items) => Either::Right(items.iter().cloned()),
+            _ => Either::Right([].iter().cloned()),
+        }
+    }
+
+    #[inline]
+    pub fn entries(&self) -> impl Iterator<Item = (Self, Self)> {
+        let built: &[(Self, Self)] = match self {
+            Self::Source(source) => {
+                return Either::Left(
+                    source.entries().map(|(key, value)| (Self::Source(key), Self::Source(value))),
+                );
+            }
+            Self::Object(entries) => entries,
+            _ => &[],
+        };
+        Either::Right(built.iter().filter(|(_, value)| !value.is_absent()).cloned())
+    }
+
+    /// The value at `key`; absent if there is none or this is no object.
+    #[inline]
+    pub fn get(&self, key: &str) -> Self {
+        match self {
+            Self::Source(source) => source.get(key).map_or(Self::Absent, Self::Source),
+            Self::Object(entries) => entries
+                .iter()
+                .rfind(|(name, _)| name.is(key))
+                .map_or(Self::Absent, |(_, value)| value.clone()),
+            _ => Self::Absent,
+        }
+    }
+
+    /// A copy of this object with `key` replaced in place, added at the end, or removed if `value` is absent.
+    pub fn with(&self, key: &'static str, value: impl Into<Self>) -> Self {
+        let mut value = Some(value.into());
+        let mut entries: Vec<_> = self.entries().collect();
+        for (_, slot) in entries.iter_mut().filter(|(name, _)| name.is(key)) {
+            *slot = value.take().unwrap_or_default();
+        }
+        entries.extend(value.map(|value| (Self::Static(key), value)));
+        entries.into_iter().filter(|(_, value)| !value.is_absent()).collect()
+    }
+
+    /// Whether a browser would read both as the same value: key order and the spelling of numbers aside.
+    pub fn equals(&self, other: &Self) -> bool {
+        let by_key = |value: &Self| -> foldhash::HashMap<_, _> {
+            value.entries().map(|(key, value)| (key.str().into_owned(), value)).collect()
+        };
+        match self.kind() {
+            kind if kind != other.kind() => false,
+            Kind::Array => {
+                self.items().count() == other.items().count()
+                    && self.items().zip(other.items()).all(|(a, b)| a.equals(&b))
+            }
+            Kind::Object => {
+                let (own, others) = (by_key(self), by_key(other));
+                own.len() == others.len()
+                    && own.iter().all(|(key, a)| others.get(key).is_some_and(|b| a.equals(b)))
+            }
+            Kind::Other => self.to_json().is_ok_and(|own| other.to_json().is_ok_and(|other| own == other)),
+            _ => (self.flag(), self.number(), self.text()) == (other.flag(), other.number(), other.text()),
+        }
+    }
+
+    /// Appends the value as JSON, on one line.
+    pub fn write(&self, out: &mut String) -> Result<()> {
+        match self {
+            Self::Absent | Self::Null => out.push_str("null"),
+            Self::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
+            Self::Int(number) => write_int(*number, out),
+            Self::Static(text) => string::quote(text, out),
+            Self::Text(text) => string::quote(text, out),
+            Self::Source(source) => source.write(out)?,
+            Self::Array(items) => {
+                out.push('[');
+                for (index, item) in items.iter().enumerate() {
+                    item.write(out).at(index)?;
+                    out.push(',');
+                }
+                close_list(']', out);
+            }
+            Self::Object(entries) => {
+                out.push('{');
+                for (key, value) in entries.iter().filter(|(_, value)| !value.is_absent()) {
+                    key.write(out)?;
+                    out.push(':');
+                    value.write(out).map_err(|error| error.at(&*key.str()))?;
+                    out.push(',');
+                }
+                close_list('}', out);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn to_json(&self) -> Result<String> {
+        let mut out = String::new();
+        self.write(&mut out)?;
+        Ok(out)
+    }
+}
+
+impl<S: Clone> From<&Self> for Value<S> {
+    fn from(value: &Self) -> Self {
+        value.clone()
+    }
+}
+
+impl<S> From<&'static str> for Value<S> {
+    fn from(text: &'static str) -> Self {
+        Self::Static(text)
+    }
+}
+
+impl<S> From<String> for Value<S> {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl<S> From<bool> for Value<S> {
+    fn from(flag: bool) -> Self {
+        Self::Bool(flag)
+    }
+}
+
+impl<S> From<i64> for Value<S> {
+    fn from(number: i64) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl<S> From<Vec<Self>> for Value<S> {
+    fn from(items: Vec<Self>) -> Self {
+        Self::Array(items.into())
+    }
+}
+
+impl<S, T: Into<Self>> From<Option<T>> for Value<S> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Absent, Into::into)
+    }
+}
+
+impl<S> FromIterator<Self> for Value<S> {
+    fn from_iter<I: IntoIterator<Item = Self>>(items: I) -> Self {
+        Self::Array(items.into_iter().collect())
+    }
+}
+
+impl<S> FromIterator<(Self, Self)> for Value<S> {
+    fn from_iter<I: IntoIterator<Item = (Self, Self)>>(entries: I) -> Self {
+        Self::Object(entries.into_iter().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::Document;
+
+    #[test]
+    fn a_shell_is_written_around_spans_of_the_input() {
+        let document = Document::parse(r#"{"n": 1.50, "gone": null}"#).unwrap();
+        let input = document.value();
+        let built =
+            object! { "a": input.get("n"), "b": input.get("missing"), "c": input.get("gone").or("x") };
+        assert_eq!(built.to_json().unwrap(), r#"{"a":1.50,"c":"x"}"#);
+    }
+
+    #[test]
+    fn with_replaces_adds_and_removes() {
+        let document = Document::parse(r#"{"a":1,"b":2,"a":3}"#).unwrap();
+        let edited = document.value().with("a", true).with("b", Value::Absent).with("c", "x");
+        assert_eq!(edited.to_json().unwrap(), r#"{"a":true,"c":"x"}"#);
+    }
+}

@@ -1,0 +1,225 @@
+//! One tool part to its call, its approval and its result.
+
+use super::convert::Hooks;
+use crate::json::{Kind, Source, Value};
+use crate::schema::Rule::{Flag, Object, Payload, Text};
+use crate::schema::message::{
+    CALL_METADATA, ERROR_TEXT, PRELIMINARY, PROVIDER_EXECUTED, RESULT_METADATA, TOOL_CALL_ID, TOOL_NAME,
+};
+use crate::schema::{Field, mismatch, optional, read, required, variant};
+use crate::{Place, Result, object};
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Streaming,
+    Called,
+    Asked,
+    Answered,
+    Succeeded,
+    Failed,
+    Denied,
+}
+
+const STATES: &[(&str, State)] = &[
+    ("output-available", State::Succeeded),
+    ("input-streaming", State::Streaming),
+    ("input-available", State::Called),
+    ("approval-requested", State::Asked),
+    ("approval-responded", State::Answered),
+    ("output-error", State::Failed),
+    ("output-denied", State::Denied),
+];
+
+const FIELDS: &[Field; 9] = &[
+    TOOL_CALL_ID,
+    optional("input", Payload),
+    optional("output", Payload),
+    optional("rawInput", Payload),
+    optional("approval", Object),
+    PRELIMINARY,
+    PROVIDER_EXECUTED,
+    CALL_METADATA,
+    RESULT_METADATA,
+];
+
+const APPROVAL: &[Field; 7] = &[
+    required("id", Text),
+    optional("approved", Flag),
+    optional("reason", Text),
+    optional("requestReason", Text),
+    optional("isAutomatic", Flag),
+    optional("inputSchemaInput", Payload),
+    optional("signature", Text),
+];
+
+pub(super) struct ToolPart<'p, S> {
+    part: &'p Value<S>,
+    state: State,
+    name: Value<S>,
+    id: Value<S>,
+    input: Value<S>,
+    output: Value<S>,
+    raw_input: Value<S>,
+    approval: Value<S>,
+    preliminary: Value<S>,
+    provider_executed: Value<S>,
+    call_metadata: Value<S>,
+    result_metadata: Value<S>,
+    /// Validation found that the part's tool is gone.
+    retired: bool,
+}
+
+impl<'p, S: Source> ToolPart<'p, S> {
+    pub fn read(kind: &str, part: &'p Value<S>) -> Result<Self> {
+        let [
+            id,
+            input,
+            output,
+            raw_input,
+            approval,
+            preliminary,
+            provider_executed,
+            call_metadata,
+            result_metadata,
+        ] = read(part, FIELDS)?;
+        let state = variant(part, "state", STATES)?;
+        let (name, retired) = match kind.strip_prefix("tool-") {
+            Some(name) => (Value::string(name), false),
+            None => {
+                read(part, &[TOOL_NAME]).map(|[name]| (name, part.get("dynamic").flag() == Some(false)))?
+            }
+        };
+        Ok(Self {
+            part,
+            state,
+            name,
+            id,
+            input,
+            output,
+            raw_input,
+            approval,
+            preliminary,
+            provider_executed,
+            call_metadata,
+            result_metadata,
+            retired,
+        })
+    }
+
+    pub fn has_raw_input(&self) -> bool {
+        self.state == State::Failed && !self.raw_input.is_absent()
+    }
+
+    pub fn awaits_approval(&self) -> bool {
+        self.state == State::Asked
+    }
+
+    pub fn is_complete(&self) -> bool {
+        match self.state {
+            State::Streaming | State::Called | State::Asked => false,
+            State::Succeeded => !self.preliminary.is_true(),
+            State::Answered | State::Failed | State::Denied => true,
+        }
+    }
+
+    /// Adds to the `content` of the assistant's message, and to the `results` of the tool message after it.
+    pub fn convert(
+        &self,
+        hooks: &mut dyn Hooks<S>,
+        content: &mut Vec<Value<S>>,
+        results: &mut Vec<Value<S>>,
+    ) -> Result<()> {
+        if self.state == State::Streaming {
+            return Ok(());
+        }
+        let failed = self.state == State::Failed;
+        content.push(object! {
+            "type": "tool-call",
+            "toolCallId": &self.id,
+            "toolName": &self.name,
+            "input": if failed { self.input.or(&self.raw_input) } else { self.input.clone() },
+            "providerExecuted": &self.provider_executed,
+            "providerOptions": self.call_metadata.or(failed.then_some(&self.result_metadata)),
+        });
+        let reason =
+            if self.approval.is_set() { self.convert_approval(content, results)? } else { Value::Absent };
+
+        // The result of a tool that the provider ran is part of what the assistant said.
+        let hosted = self.provider_executed.is_true();
+        let output = match self.state {
+            State::Succeeded => self.success(hooks)?,
+            State::Failed => {
+                let [text] = read(self.part, &[ERROR_TEXT])?;
+                object! { "type": if hosted { "error-json" } else { "error-text" }, "value": text }
+            }
+            State::Denied if !hosted => {
+                object! { "type": "error-text", "value": reason.or(super::DENIED) }
+            }
+            _ => return Ok(()),
+        };
+        match hosted {
+            true => content.push(self.result(output, self.result_metadata.or(&self.call_metadata))),
+            false => results.push(self.result(output, self.call_metadata.clone())),
+        }
+        Ok(())
+    }
+
+    /// Gives the reason for the user's decision.
+    fn convert_approval(&self, content: &mut Vec<Value<S>>, results: &mut Vec<Value<S>>) -> Result<Value<S>> {
+        let [id, approved, reason, request_reason, automatic, schema_input, signature] =
+            read(&self.approval, APPROVAL).at("approval")?;
+        content.push(object! {
+            "type": "tool-approval-request",
+            "approvalId": &id,
+            "toolCallId": &self.id,
+            "isAutomatic": automatic,
+            "reason": request_reason,
+            "inputSchemaInput": schema_input,
+            "signature": signature,
+        });
+        if approved.is_set() {
+            results.push(object! {
+                "type": "tool-approval-response",
+                "approvalId": id,
+                "approved": &approved,
+                "reason": &reason,
+                "providerExecuted": &self.provider_executed,
+            });
+        }
+        if self.state == State::Answered && approved.flag() == Some(false) {
+            results.push(self.result(
+                object! { "type": "execution-denied", "reason": &reason },
+                self.call_metadata.clone(),
+            ));
+        }
+        Ok(reason)
+    }
+
+    fn success(&self, hooks: &mut dyn Hooks<S>) -> Result<Value<S>> {
+        let name = self.name.str();
+        if self.retired && !hooks.knows_tool(&name) {
+            // The tool may have filtered its output for the model, so the raw output is not safe to show.
+            return Ok(
+                object! { "type": "text", "value": "Tool output omitted because the tool is no longer available." },
+            );
+        }
+        match hooks.tool_output(&name, self.part)? {
+            None if self.output.kind() == Kind::String => {
+                Ok(object! { "type": "text", "value": &self.output })
+            }
+            None => Ok(object! { "type": "json", "value": self.output.or(Value::Null) }),
+            Some(parts) if parts.kind() == Kind::Array => Ok(object! { "type": "content", "value": parts }),
+            Some(output) if OUTPUT_TYPES.iter().any(|kind| output.get("type").is(kind)) => Ok(output),
+            Some(other) => Err(mismatch(&other, OUTPUT_EXPECTED).at("output")),
+        }
+    }
+
+    fn result(&self, output: Value<S>, options: Value<S>) -> Value<S> {
+        object! {
+            "type": "tool-result", "toolCallId": &self.id, "toolName": &self.name, "output": output, "providerOptions": options,
+        }
+    }
+}
+
+const OUTPUT_TYPES: &[&str] = &["text", "json", "content", "error-text", "error-json", "execution-denied"];
+const OUTPUT_EXPECTED: &str = "to_model_output to return a list of content parts, or an output whose `type` is text, json, content or an error";
