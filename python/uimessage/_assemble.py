@@ -1,0 +1,62 @@
+"""Chunks to the message that the browser shows: at the end, or as it grows."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
+from typing import Any
+
+from uimessage._awaiting import iterating
+from uimessage._core import Assembler, Snapshots, UIMessageError
+from uimessage._events import logger
+from uimessage.types import UIMessage
+
+
+class StreamError(UIMessageError):
+    """The stream that is being read has an `error` chunk, whose text is the message."""
+
+
+def assemble(
+    source: bytes | bytearray | memoryview | str | Iterable[object],
+    *,
+    message: Mapping[str, Any] | None = None,
+) -> UIMessage:
+    """Assemble the bytes of a whole stream, or its chunks, carrying on from `message` if given."""
+    assembler = Assembler(message)
+    if isinstance(source, bytes | bytearray | memoryview | str):
+        assembler.feed(source)
+        assembler.close()
+    else:
+        for chunk in source:
+            assembler.add(chunk)
+    return assembler.message
+
+
+async def read_ui_message_stream(
+    stream: AsyncIterable[object],
+    *,
+    message: Mapping[str, Any] | None = None,
+    on_error: Callable[[Exception], object] | None = None,
+    terminate_on_error: bool = False,
+) -> AsyncIterator[UIMessage]:
+    """Yield the message each time that a browser would draw it. A snapshot never changes once yielded.
+
+    `on_error`, which by default logs, gets a `StreamError` for each `error` chunk, and any failure that
+    ends the stream early. With `terminate_on_error` the first of either is raised as well.
+    """
+    assembler, snapshots = Assembler(message), Snapshots()
+    report = on_error or (lambda error: logger.error("A UI message stream failed", exc_info=error))
+    async with iterating(stream) as chunks:
+        while True:
+            try:
+                changed = assembler.add(await anext(chunks))
+            except StopAsyncIteration:
+                return
+            except Exception as failure:
+                report(failure)
+                if terminate_on_error:
+                    raise
+                return
+            if changed:
+                yield snapshots.take(assembler)
+            elif (text := snapshots.next_error(assembler)) is not None:
+                report(error := StreamError(text))
+                if terminate_on_error:
+                    raise error

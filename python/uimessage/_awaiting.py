@@ -1,0 +1,31 @@
+"""Callbacks that may be sync or async, and sources that may need closing."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
+from inspect import isawaitable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+async def resolved(result: T | Awaitable[T]) -> T:
+    return await result if isawaitable(result) else result
+
+
+async def close(source: object) -> None:
+    if (aclose := getattr(source, "aclose", None)) is not None:
+        await aclose()
+
+
+@asynccontextmanager
+async def iterating(source: AsyncIterable[T]) -> AsyncIterator[AsyncIterator[T]]:
+    """Give the source's iterator, and close both afterwards."""
+    iterator = aiter(source)
+    try:
+        yield iterator
+    finally:
+        try:
+            await close(iterator)
+        finally:
+            if iterator is not source:
+                await close(source)

@@ -1,0 +1,90 @@
+"""UI messages to model messages: runs the hooks that the conversion in Rust asks for."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from inspect import isawaitable, iscoroutine
+from typing import Any, TypeAlias
+
+from uimessage import _core
+from uimessage._awaiting import resolved
+from uimessage._tool import Tool, ToolResult
+from uimessage.types import Messages, ModelMessage
+
+DataPartResult: TypeAlias = Mapping[str, Any] | None
+
+
+class HookPlan:
+    """The hooks of one conversion. Rust reads `tools` and `data_parts`."""
+
+    def __init__(
+        self, tools: Mapping[str, Tool] | None, convert_data_part: Callable[[Any], object] | None
+    ) -> None:
+        tools = tools or {}
+        self._outputs = {name: tool.to_model_output for name, tool in tools.items() if tool.to_model_output}
+        self._convert_data_part = convert_data_part
+        self.tools = {name: name in self._outputs for name in tools}
+        self.data_parts = convert_data_part is not None
+
+    def run(self, messages: Messages, ignore_incomplete: bool) -> Iterator[object]:
+        """Call each hook when its result is asked for."""
+        if not (self._outputs or self.data_parts):
+            return
+        for name, part in _core.hook_calls(messages, ignore_incomplete, self):
+            if name is not None:
+                yield self._outputs[name](
+                    ToolResult(part["toolCallId"], part.get("input"), part.get("output"))
+                )
+            elif self._convert_data_part is not None:
+                yield self._convert_data_part(part)
+
+    def answers(self, messages: Messages, ignore_incomplete: bool) -> list[object]:
+        answers = []
+        for answer in self.run(messages, ignore_incomplete):
+            if isawaitable(answer):
+                if iscoroutine(answer):
+                    answer.close()
+                raise TypeError("a hook is async; use `await aconvert_to_model_messages(...)`")
+            answers.append(answer)
+        return answers
+
+
+def convert_to_model_messages(
+    messages: Messages,
+    *,
+    tools: Mapping[str, Tool] | None = None,
+    ignore_incomplete_tool_calls: bool = False,
+    convert_data_part: Callable[[Any], DataPartResult] | None = None,
+) -> list[ModelMessage]:
+    """Convert UI messages to the messages that a model is to see.
+
+    `tools` supplies each tool's `to_model_output`. `convert_data_part` returns a text or file part for a
+    data part, or `None` to leave it out. The result may share payloads with `messages`.
+    """
+    plan = HookPlan(tools, convert_data_part) if tools or convert_data_part else None
+    answers = plan.answers(messages, ignore_incomplete_tool_calls) if plan else ()
+    return _core.convert(messages, ignore_incomplete_tool_calls, plan, answers)
+
+
+async def aconvert_to_model_messages(
+    messages: Messages,
+    *,
+    tools: Mapping[str, Tool] | None = None,
+    ignore_incomplete_tool_calls: bool = False,
+    convert_data_part: Callable[[Any], DataPartResult | Awaitable[DataPartResult]] | None = None,
+) -> list[ModelMessage]:
+    """`convert_to_model_messages`, with hooks that may be async. They run one after another."""
+    plan = HookPlan(tools, convert_data_part)
+    answers = [await resolved(answer) for answer in plan.run(messages, ignore_incomplete_tool_calls)]
+    return _core.convert(messages, ignore_incomplete_tool_calls, plan, answers)
+
+
+def convert_json(
+    messages: Messages,
+    *,
+    tools: Mapping[str, Tool] | None = None,
+    ignore_incomplete_tool_calls: bool = False,
+    convert_data_part: Callable[[Any], DataPartResult] | None = None,
+) -> bytes:
+    """`convert_to_model_messages`, to a JSON array. JSON input makes no Python object unless a hook runs."""
+    plan = HookPlan(tools, convert_data_part) if tools or convert_data_part else None
+    answers = plan.answers(messages, ignore_incomplete_tool_calls) if plan else ()
+    return _core.convert_json(messages, ignore_incomplete_tool_calls, plan, answers)

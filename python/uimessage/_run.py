@@ -1,0 +1,377 @@
+"""The life of one stream: its producers, its outcome, and the callbacks at its end.
+
+    created ──start──▶ working ──last producer ends──▶ ending (on_end) ──▶ finished
+                          └──stop──▶ stopping ──they end, or GRACE──┘
+
+`abort` stops the work, and so does a reader that leaves, unless the stream is to finish unread. Every
+path leads through the one supervisor task, which is why `on_end` runs exactly once.
+"""
+
+import asyncio
+from collections.abc import AsyncIterable, Awaitable, Callable
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import TypeVar
+
+from uimessage import _core
+from uimessage._awaiting import close, iterating, resolved
+from uimessage._events import MASKED_ERROR, UNKNOWN, EndEvent, Outcome, StepEndEvent, log_and_mask, logger
+from uimessage._supervisor import Supervisor
+from uimessage._upstream import SSESource
+from uimessage.types import UIMessage
+
+GRACE = 5.0
+"""Seconds that cancelled producers get to clean up, after which `on_end` runs without them."""
+
+Event = TypeVar("Event")
+
+live: set["Run"] = set()
+"""The event loop holds tasks weakly; this keeps a stream alive until its `on_end` has run."""
+_closing: set[asyncio.Task[None]] = set()
+
+
+@dataclass(slots=True)
+class Settings:
+    originals: list[UIMessage] | None
+    message_id: str
+    own_id: bool
+    on_error: Callable[[BaseException], str] | None
+    on_step_end: Callable[[StepEndEvent], object] | None
+    on_end: Callable[[EndEvent], object] | None
+    finish_unread: float | None
+    """Seconds that the work may go on after the reader has left; `None` to stop it."""
+    max_unsent_bytes: int
+    client_version: int
+    add_start: bool = True
+
+
+class Run:
+    __slots__ = (
+        "_cancelled",
+        "_claimed",
+        "_context",
+        "_execute",
+        "_outcome",
+        "_outer",
+        "_paused",
+        "_producers",
+        "_stopped",
+        "_supervisor",
+        "_timer",
+        "channel",
+        "finished",
+        "left",
+        "owned",
+        "settings",
+    )
+
+    def __init__(self, execute: Callable[["Run"], object], settings: Settings) -> None:
+        self._execute: Callable[[Run], object] | None = execute
+        self.settings = settings
+        self._outer: Run | None = None
+        self.channel = self._open_channel()
+        self._context = copy_context()
+        self._outcome = UNKNOWN
+        self._supervisor: Supervisor | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._producers: set[asyncio.Task[None]] = set()
+        self._paused: list[asyncio.Future[None]] = []
+        self.owned: dict[object, object] = {}
+        """Sources that nothing has begun to read, by the task that will. They are closed if it never does."""
+        self._claimed = self._stopped = self._cancelled = self.left = self.finished = False
+
+    def _open_channel(self) -> _core.Channel:
+        settings, outer = self.settings, self._outer
+        return _core.Channel(
+            settings.originals[-1] if settings.originals else None,
+            settings.message_id,
+            outer=outer.channel.inlet() if outer else None,
+            add_start=settings.add_start and outer is None,
+            keep_steps=settings.on_step_end is not None,
+            max_unsent_bytes=settings.max_unsent_bytes,
+            client_version=settings.client_version,
+        )
+
+    # Starting
+
+    def omit_start(self) -> None:
+        """Put no `start` in front, for a stream that is the rest of someone else's."""
+        self.settings.add_start = False
+        self.channel = self._open_channel()
+
+    def claim(self, outer: "Run | None" = None) -> None:
+        """Become someone's to read, or part of an outer stream."""
+        if self._claimed:
+            raise _core.UIMessageError("a UIMessageStream is read once; create another")
+        self._claimed, self._outer = True, outer
+
+    def start(self) -> Supervisor:
+        if self._supervisor is None:
+            if self._outer is not None and not self.channel.is_aborted:
+                self._inherit(self._outer)
+            if not self._stopped:
+                self._context.run(self._spawn, self._run_execute)
+            self._supervisor = Supervisor(self._supervise(), self._context, instead=self.abort)
+            live.add(self)
+        return self._supervisor
+
+    def _inherit(self, outer: "Run") -> None:
+        settings = self.settings
+        if settings.originals is None:
+            settings.originals = outer.settings.originals
+        if not settings.own_id:
+            settings.message_id = outer.channel.message_id
+        settings.client_version = min(settings.client_version, outer.settings.client_version)
+        settings.on_error = settings.on_error or outer.settings.on_error
+        self.channel = self._open_channel()
+
+    # Producers
+
+    def _spawn(self, work: Callable[..., Awaitable[object]], *arguments: object) -> asyncio.Task[None]:
+        task = asyncio.create_task(self._produce(work, arguments))
+        self._producers.add(task)
+        task.add_done_callback(self._retire)
+        return task
+
+    async def _produce(self, work: Callable[..., Awaitable[object]], arguments: tuple[object, ...]) -> None:
+        task = asyncio.current_task()
+        self.owned.pop(task, None)
+        try:
+            await work(*arguments)
+        except asyncio.CancelledError as error:
+            if task is not None and task.cancelling():
+                raise
+            self.fail(error)  # Something that the producer awaited was cancelled, not the producer.
+        except BaseException as error:
+            self.fail(error)
+            if not isinstance(error, Exception):
+                raise
+
+    def _retire(self, task: asyncio.Task[None]) -> None:
+        if task.cancelled():
+            self.abort()
+        if (source := self.owned.pop(task, None)) is not None:
+            self._discard(source)
+        self._producers.discard(task)
+        if not self._producers:
+            self.channel.wake()
+
+    def _discard(self, source: object) -> None:
+        """Close a source that will never be read."""
+        task = self._spawn(close, source)
+        _closing.add(task)
+        task.add_done_callback(_closing.discard)
+
+    async def _run_execute(self) -> None:
+        execute, self._execute = self._execute, None
+        if execute is not None:
+            await resolved(execute(self))
+
+    def merge(self, source: "AsyncIterable[object] | Run") -> None:
+        if isinstance(source, Run):
+            source.claim(self)
+        if self._stopped:
+            self._discard(source)
+        else:
+            task = self._spawn(self._follow if isinstance(source, Run) else self.pump, source)
+            if not task.done():
+                self.owned[task] = source
+
+    async def pump(self, source: AsyncIterable[object]) -> None:
+        """Send a source's chunks from the calling task, and close it."""
+        channel, inlet = self.channel, self.channel.inlet()
+        if isinstance(source, SSESource):
+            source = source.relay(inlet, self.drain)
+        async with iterating(source) as chunks:
+            async for chunk in chunks:
+                inlet.write(chunk)
+                if channel.behind:
+                    await self.drain()
+
+    async def _follow(self, inner: "Run") -> None:
+        """A merged stream writes straight into this one's channel, so there is only its end to wait for."""
+        try:
+            await asyncio.shield(inner.start())
+        finally:
+            if self.channel.is_aborted:
+                inner.abort()
+            await inner.aclose()
+
+    async def drain(self) -> None:
+        if self._stopped:
+            await asyncio.sleep(0)
+        elif self._outer is not None:
+            await self._outer.drain()
+        else:
+            while self.channel.behind and not self._stopped:
+                self._paused.append(resumed := asyncio.get_running_loop().create_future())
+                await resumed
+
+    def take(self) -> bytes | None:
+        """Everything unsent. Asking for it also says that the piece before it has gone out."""
+        if self._paused:
+            self._resume()
+        return self.channel.take()
+
+    def _resume(self) -> None:
+        for resumed in self._paused:
+            if not resumed.done():
+                resumed.set_result(None)
+        self._paused.clear()
+
+    # The outcome
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome("aborted") if self._outcome is UNKNOWN and self.channel.is_aborted else self._outcome
+
+    def declare(self, outcome: Outcome) -> None:
+        if self._outcome is UNKNOWN and outcome.status != "unknown":
+            self._outcome = outcome
+
+    def fail(self, error: BaseException) -> None:
+        self._outcome = Outcome("failed", error)
+        text = self._describe(error)
+        if not self._stopped:
+            self.channel.force({"type": "error", "errorText": text})
+
+    def _describe(self, error: BaseException) -> str:
+        try:
+            text = (self.settings.on_error or log_and_mask)(error)
+            if isinstance(text, str):
+                return text
+            raise TypeError(f"on_error must return a str, not {type(text).__name__}") from error
+        except Exception as failure:
+            self._outcome = Outcome("failed", failure)
+            logger.exception("on_error failed")
+            return MASKED_ERROR
+
+    # Stopping
+
+    def abort(self, reason: str | None = None) -> None:
+        loop = self._supervisor.get_loop() if self._supervisor else None
+        if self._stopped:
+            return
+        if loop is not None and loop.is_running() and asyncio._get_running_loop() is not loop:
+            loop.call_soon_threadsafe(self.abort, reason)
+            return
+        self.channel.force({"type": "abort", "reason": reason})
+        self._stop()
+
+    def _stop(self) -> None:
+        if self._stopped:
+            return
+        self._stopped = True
+        self.channel.seal()
+        self._resume()
+        for task in self._producers:
+            task.cancel()
+        if self._producers:
+            self._set_timer(GRACE, self._give_up)
+
+    def _give_up(self) -> None:
+        logger.warning("A producer ignored its cancellation for %g seconds; ending its stream", GRACE)
+        self._producers.clear()
+        self.channel.wake()
+
+    def _set_timer(self, seconds: float, callback: Callable[[], None]) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        if self._supervisor is not None:
+            self._timer = self._supervisor.get_loop().call_later(seconds, callback)
+
+    async def aclose(self) -> None:
+        """The reader has left. Wait for `on_end`, unless the work is to go on unread."""
+        patience = self.settings.finish_unread
+        if not self.left:
+            self.left = self._claimed = True
+            self._cancelled = not self._stopped and self.outcome is UNKNOWN
+            if patience is None:
+                self._stop()
+            self.start()
+            self.channel.wake()
+            if patience is not None and not self._stopped:
+                self._set_timer(patience, self.abort)
+                self._read_on()
+        if (
+            self._stopped
+            and not self.finished
+            and asyncio.current_task() not in {*self._producers, self._supervisor}
+        ):
+            await asyncio.shield(self.start())
+
+    def _read_on(self, _: object = None) -> None:
+        """Stand in for the reader, and drop what it would have got."""
+        while self.take() is not None:
+            pass
+        if not self._stopped:
+            (more := asyncio.get_running_loop().create_future()).add_done_callback(self._read_on)
+            self.channel.wake_on_bytes(more)
+
+    # Ending
+
+    async def _supervise(self) -> None:
+        channel, settings = self.channel, self.settings
+        try:
+            while (steps := channel.take_steps()) or self._producers or self.owned:
+                for message in steps:
+                    if failure := await self._call(
+                        settings.on_step_end, StepEndEvent(*self._progress(message))
+                    ):
+                        self._describe(failure)
+                if self._producers and not steps:
+                    channel.wake_on_step(change := asyncio.get_running_loop().create_future())
+                    await change
+                elif not self._producers and self.owned:
+                    self._discard(self.owned.popitem()[1])
+            self._stop()
+            if settings.on_end is not None and (
+                failure := await self._call(settings.on_end, self._end_event())
+            ):
+                channel.force({"type": "error", "errorText": self._describe(failure)})
+        except Exception as error:
+            channel.force({"type": "error", "errorText": self._describe(error)})
+        finally:
+            self._finish()
+
+    async def _call(self, callback: Callable[[Event], object] | None, event: Event) -> BaseException | None:
+        """Run a callback, and return its failure."""
+        supervisor = self.start()
+        supervisor.in_callback = True
+        try:
+            if callback is not None:
+                await resolved(callback(event))
+        except (Exception, asyncio.CancelledError) as failure:
+            return failure
+        finally:
+            supervisor.in_callback = False
+        return None
+
+    def _progress(self, message: UIMessage) -> tuple[list[UIMessage], UIMessage, bool]:
+        originals, continues = self.settings.originals or [], self.channel.is_continuation
+        return [*(originals[:-1] if continues else originals), message], message, continues
+
+    def _end_event(self) -> EndEvent:
+        channel, outcome = self.channel, self.outcome
+        aborted = channel.is_aborted or outcome.status == "aborted"
+        return EndEvent(
+            *self._progress(channel.message()), aborted, self._cancelled, outcome, channel.finish_reason
+        )
+
+    def _finish(self) -> None:
+        self.finished, self._execute = True, None
+        if self._timer is not None:
+            self._timer.cancel()
+        self.start().release()
+        live.discard(self)
+        self.channel.wake()
+
+
+async def shutdown(timeout: float) -> None:
+    """Abort this event loop's live streams, and wait up to `timeout` seconds for their `on_end`."""
+    loop = asyncio.get_running_loop()
+    runs = [run for run in list(live) if run.start().get_loop() is loop]
+    for run in runs:
+        run.abort()
+    if runs and (unfinished := (await asyncio.wait([run.start() for run in runs], timeout=timeout))[1]):
+        logger.warning("%d streams had not finished on_end after %g seconds", len(unfinished), timeout)

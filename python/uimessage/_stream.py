@@ -1,0 +1,113 @@
+"""`create_ui_message_stream`, and the stream that it returns."""
+
+import warnings
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from typing import Literal, Self, TypedDict
+
+from uimessage import _core, _reading, _writer
+from uimessage._events import EndEvent, StepEndEvent
+from uimessage._reading import Reader
+from uimessage._run import Run, Settings
+from uimessage._sync import SyncReader
+from uimessage._writer import UIMessageStreamWriter
+from uimessage.types import Messages, UIMessageChunk
+
+
+class UIMessageStream:
+    """One reply on its way to a client. It is read once: as chunks, as bytes, or by a writer's `merge`."""
+
+    __slots__ = ("__weakref__", "_run")
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def __aiter__(self) -> AsyncIterator[UIMessageChunk]:
+        self._run.claim()
+        return Reader(self._run, _reading.chunks(self._run))
+
+    def sse(self, keep_alive: float | None = 15.0) -> Reader[bytes]:
+        """The stream as server-sent events, ending in `[DONE]`. Chunks that are ready together are one piece.
+
+        A comment goes out before the stream has been silent for `keep_alive` seconds.
+        """
+        return Reader(self._run, self._pieces(keep_alive))
+
+    def sse_sync(self, keep_alive: float | None = 15.0) -> SyncReader:
+        """`sse` as the body of a WSGI response. The stream runs on a background event loop."""
+        return SyncReader(self._run, self._pieces(keep_alive))
+
+    def _pieces(self, keep_alive: float | None) -> AsyncGenerator[bytes, None]:
+        if keep_alive is not None and not keep_alive > 0:
+            raise ValueError("keep_alive is a positive number of seconds, or None")
+        self._run.claim()
+        return _reading.pieces(self._run, keep_alive, _core.DONE)
+
+    def abort(self, reason: str | None = None) -> None:
+        """Stop the work, and end the stream with an `abort` chunk. Any thread may call it."""
+        self._run.abort(reason)
+
+    async def aclose(self) -> None:
+        """Leave, as a client that disconnects does. If that stops the work, wait for `on_end`."""
+        await self._run.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+class StreamOptions(TypedDict, total=False):
+    """The keyword arguments of `create_ui_message_stream`, for functions that pass them on."""
+
+    original_messages: Messages | None
+    on_error: Callable[[BaseException], str] | None
+    on_step_end: Callable[[StepEndEvent], object] | None
+    on_end: Callable[[EndEvent], object] | None
+    on_finish: Callable[[EndEvent], object] | None
+    generate_id: Callable[[], str] | None
+    on_disconnect: Literal["cancel", "finish"]
+    client_version: Literal[5, 6, 7]
+    finish_timeout: float
+    max_unsent_bytes: int
+
+
+def create_ui_message_stream(
+    execute: Callable[[UIMessageStreamWriter], object],
+    *,
+    original_messages: Messages | None = None,
+    on_error: Callable[[BaseException], str] | None = None,
+    on_step_end: Callable[[StepEndEvent], object] | None = None,
+    on_end: Callable[[EndEvent], object] | None = None,
+    on_finish: Callable[[EndEvent], object] | None = None,
+    generate_id: Callable[[], str] | None = None,
+    on_disconnect: Literal["cancel", "finish"] = "cancel",
+    client_version: Literal[5, 6, 7] = 7,
+    finish_timeout: float = 600.0,
+    max_unsent_bytes: int = _core.EVENT_BYTES,
+) -> UIMessageStream:
+    """Create a stream of what `execute(writer)` writes and merges. `execute` starts at the first read.
+
+    `execute`, `on_step_end` and `on_end` may be async, or sync and run on the event loop. `on_end` runs
+    exactly once and to completion, however the stream ends; its event holds `original_messages` with
+    the reply. `on_error` turns a failure into the text that the client sees; the default logs it and
+    says nothing of it. When the reader leaves, the work is cancelled, or with `on_disconnect="finish"`
+    goes on unread for up to `finish_timeout` seconds. `client_version` is the major version of the
+    browser's `ai` package: for 5 and 6, newer chunks are dropped or mapped if that is safe, and else raise.
+    """
+    if on_finish is not None:
+        warnings.warn("on_finish is deprecated; pass on_end", DeprecationWarning, stacklevel=2)
+    if on_disconnect not in ("cancel", "finish"):
+        raise ValueError('on_disconnect is "cancel" or "finish"')
+    settings = Settings(
+        originals=None if original_messages is None else _core.load_messages(original_messages),
+        message_id=(generate_id or _writer.generate_id)(),
+        own_id=generate_id is not None,
+        on_error=on_error,
+        on_step_end=on_step_end,
+        on_end=on_end or on_finish,
+        finish_unread=finish_timeout if on_disconnect == "finish" else None,
+        max_unsent_bytes=max_unsent_bytes,
+        client_version=client_version,
+    )
+    return UIMessageStream(Run(lambda run: execute(UIMessageStreamWriter(run)), settings))

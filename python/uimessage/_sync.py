@@ -1,0 +1,54 @@
+"""Streams for WSGI servers. They all run on one background event loop, so async clients can be shared."""
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import AsyncIterator
+from typing import Self
+
+from uimessage._run import Run, shutdown
+
+EXIT_TIMEOUT = 10.0
+
+_lock = threading.Lock()
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+"""By process id, because a forked worker does not inherit the thread."""
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    if (loop := _loops.get(os.getpid())) is not None:
+        return loop
+    with _lock:
+        if os.getpid() not in _loops:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="uimessage", daemon=True).start()
+        return _loops[os.getpid()]
+
+
+@atexit.register
+def _save_live_streams() -> None:
+    if (loop := _loops.get(os.getpid())) is not None:
+        asyncio.run_coroutine_threadsafe(shutdown(EXIT_TIMEOUT), loop).result()
+
+
+class SyncReader:
+    """A WSGI response body. The server calls `close`, which waits for `on_end`."""
+
+    def __init__(self, run: Run, pieces: AsyncIterator[bytes]) -> None:
+        self._run, self._pieces = run, pieces
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> bytes:
+        piece = asyncio.run_coroutine_threadsafe(self._next(), _background_loop()).result()
+        if piece is None:
+            raise StopIteration
+        return piece
+
+    async def _next(self) -> bytes | None:
+        return await anext(self._pieces, None)
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._run.aclose(), _background_loop()).result()
