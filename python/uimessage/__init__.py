@@ -55,3 +55,6 @@ __all__ = [
     "shutdown",
     "validate_ui_messages",
 ]
+from uimessage._api_bulk import *  # noqa: F403
+from uimessage._api_models import *  # noqa: F403
+from uimessage._api_serving import *  # noqa: F403

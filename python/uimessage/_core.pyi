@@ -3,6 +3,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeAlias, final
 
 from uimessage._convert import HookPlan
+from uimessage._core_bulk import *  # noqa: F403
+from uimessage._core_models import *  # noqa: F403
+from uimessage._core_serving import *  # noqa: F403
 from uimessage._validate import SchemaSet
 from uimessage.types import FinishReason, JSONValue, Messages, ModelMessage, UIMessage, UIMessageChunk
 

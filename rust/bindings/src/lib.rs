@@ -2,6 +2,7 @@
 
 mod assembler;
 mod build;
+mod bulk;
 mod channel;
 mod chunks;
 mod decoders;
@@ -9,7 +10,9 @@ mod door;
 mod encode;
 mod error;
 mod messages;
+mod models;
 mod object;
+mod serving;
 mod waiter;
 
 #[pyo3::pymodule]
@@ -34,6 +37,9 @@ mod _core {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::serving::register(module)?;
+        crate::models::register(module)?;
+        crate::bulk::register(module)?;
         crate::error::register(module)
     }
 }

@@ -1,0 +1,1 @@
+//! What a browser sent, and how much of it to trust.
