@@ -3,6 +3,8 @@
 pub mod convert;
 mod convert_tool;
 pub mod schemas;
+pub mod upgrade;
+mod upgrade_parts;
 pub mod validate;
 
 use crate::json::{Kind, Source, Value};
@@ -29,9 +31,15 @@ pub fn list<S: Source>(input: &Value<S>) -> Result<Value<S>> {
     }
 }
 
-/// The UI messages of a `messages` argument. Every reader of UI messages starts here.
+/// The UI messages of a `messages` argument, in their current form. Every reader of UI messages starts here.
 pub fn ui_messages<S: Source>(input: &Value<S>) -> Result<Vec<Value<S>>> {
-    Ok(list(input)?.items().collect())
+    let mut messages: Vec<_> = list(input)?.items().collect();
+    for (index, message) in messages.iter_mut().enumerate() {
+        if let Some(upgraded) = upgrade::upgrade(message).at(index).at("messages")? {
+            *message = upgraded;
+        }
+    }
+    Ok(messages)
 }
 
 /// Calls `visit` with each part, and names the part in its error.
@@ -45,4 +53,13 @@ pub fn url_scheme(url: &str) -> Option<&str> {
     let url = url.trim_start_matches(|c| c <= ' ');
     let end = url.find(|c: char| !(c.is_ascii_alphanumeric() || matches!(c, '+' | '-' | '.')))?;
     (url.starts_with(|c: char| c.is_ascii_alphabetic()) && url[end..].starts_with(':')).then(|| &url[..end])
+}
+
+/// Content that is given as a URL or as base64, as a URL. Base64 has no colon, so the two cannot be confused.
+fn content_url<S: Source>(content: &Value<S>, media_type: &Value<S>) -> Value<S> {
+    let text = content.str();
+    match url_scheme(&text) {
+        Some(_) => content.clone(),
+        None => format!("data:{};base64,{text}", media_type.str()).into(),
+    }
 }
