@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from inspect import isawaitable, iscoroutine
+from itertools import starmap
 from typing import Any, TypeAlias
 
 from uimessage import _core
@@ -24,27 +25,29 @@ class HookPlan:
         self.tools = {name: name in self._outputs for name in tools}
         self.data_parts = convert_data_part is not None
 
-    def run(self, messages: Messages, ignore_incomplete: bool) -> Iterator[object]:
-        """Call each hook when its result is asked for."""
+    def start(self, messages: Messages, ignore_incomplete: bool) -> tuple[Messages, Iterator[object]]:
+        """The messages to convert, and the answers of their hooks. A hook is called when its turn comes."""
         if not (self._outputs or self.data_parts):
-            return
-        for name, part in _core.hook_calls(messages, ignore_incomplete, self):
-            if name is not None:
-                yield self._outputs[name](
-                    ToolResult(part["toolCallId"], part.get("input"), part.get("output"))
-                )
-            elif self._convert_data_part is not None:
-                yield self._convert_data_part(part)
+            return messages, iter(())
+        messages, calls = _core.hook_calls(messages, ignore_incomplete, self)
+        return messages, starmap(self._ask, calls)
 
-    def answers(self, messages: Messages, ignore_incomplete: bool) -> list[object]:
-        answers = []
-        for answer in self.run(messages, ignore_incomplete):
-            if isawaitable(answer):
-                if iscoroutine(answer):
-                    answer.close()
-                raise TypeError("a hook is async; use `await aconvert_to_model_messages(...)`")
-            answers.append(answer)
-        return answers
+    def _ask(self, tool: str | None, part: Any) -> object:
+        if tool is not None:
+            return self._outputs[tool](ToolResult(part["toolCallId"], part.get("input"), part.get("output")))
+        return self._convert_data_part and self._convert_data_part(part)
+
+    def answer(self, messages: Messages, ignore_incomplete: bool) -> tuple[Messages, list[object]]:
+        messages, answers = self.start(messages, ignore_incomplete)
+        return messages, list(map(_not_async, answers))
+
+
+def _not_async(answer: object) -> object:
+    if iscoroutine(answer):
+        answer.close()
+    if isawaitable(answer):
+        raise TypeError("a hook is async; use `await aconvert_to_model_messages(...)`")
+    return answer
 
 
 def convert_to_model_messages(
@@ -60,7 +63,7 @@ def convert_to_model_messages(
     data part, or `None` to leave it out. The result may share payloads with `messages`.
     """
     plan = HookPlan(tools, convert_data_part) if tools or convert_data_part else None
-    answers = plan.answers(messages, ignore_incomplete_tool_calls) if plan else ()
+    messages, answers = plan.answer(messages, ignore_incomplete_tool_calls) if plan else (messages, ())
     return _core.convert(messages, ignore_incomplete_tool_calls, plan, answers)
 
 
@@ -73,7 +76,8 @@ async def aconvert_to_model_messages(
 ) -> list[ModelMessage]:
     """`convert_to_model_messages`, with hooks that may be async. They run one after another."""
     plan = HookPlan(tools, convert_data_part)
-    answers = [await resolved(answer) for answer in plan.run(messages, ignore_incomplete_tool_calls)]
+    messages, pending = plan.start(messages, ignore_incomplete_tool_calls)
+    answers = [await resolved(answer) for answer in pending]
     return _core.convert(messages, ignore_incomplete_tool_calls, plan, answers)
 
 
@@ -86,5 +90,5 @@ def convert_json(
 ) -> bytes:
     """`convert_to_model_messages`, to a JSON array. JSON input makes no Python object unless a hook runs."""
     plan = HookPlan(tools, convert_data_part) if tools or convert_data_part else None
-    answers = plan.answers(messages, ignore_incomplete_tool_calls) if plan else ()
+    messages, answers = plan.answer(messages, ignore_incomplete_tool_calls) if plan else (messages, ())
     return _core.convert_json(messages, ignore_incomplete_tool_calls, plan, answers)

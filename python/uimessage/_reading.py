@@ -38,13 +38,19 @@ class _Pulse:
 
 async def pieces(run: Run, keep_alive: float | None, done: bytes | None) -> AsyncGenerator[bytes, None]:
     run.start()
-    loop, take, wake_on_bytes = asyncio.get_running_loop(), run.take, run.channel.wake_on_bytes
+    signal, take, until_bytes = (
+        _core.Signal(asyncio.get_running_loop()),
+        run.channel.take,
+        run.channel.until_bytes,
+    )
     pulse = _Pulse(keep_alive, run)
     try:
         while not run.left:
             if (piece := take()) is not None:
                 pulse.heard = True
                 yield piece
+                if run.paused:
+                    run.resume()
             elif run.finished:
                 if done:
                     yield done
@@ -53,9 +59,7 @@ async def pieces(run: Run, keep_alive: float | None, done: bytes | None) -> Asyn
                 pulse.heard = True
                 yield KEEP_ALIVE
             else:
-                more: asyncio.Future[None] = asyncio.Future(loop=loop)
-                wake_on_bytes(more)
-                await more
+                await until_bytes(signal)
     finally:
         pulse.stop()
         await run.aclose()

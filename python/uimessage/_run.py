@@ -27,7 +27,13 @@ Event = TypeVar("Event")
 
 live: set["Run"] = set()
 """The event loop holds tasks weakly; this keeps a stream alive until its `on_end` has run."""
-_closing: set[asyncio.Task[None]] = set()
+_kept: set[asyncio.Task[None]] = set()
+
+
+def _keep(task: asyncio.Task[None]) -> None:
+    """Hold a task that may outlive its stream."""
+    _kept.add(task)
+    task.add_done_callback(_kept.discard)
 
 
 @dataclass(slots=True)
@@ -53,7 +59,6 @@ class Run:
         "_execute",
         "_outcome",
         "_outer",
-        "_paused",
         "_producers",
         "_stopped",
         "_supervisor",
@@ -62,6 +67,7 @@ class Run:
         "finished",
         "left",
         "owned",
+        "paused",
         "settings",
     )
 
@@ -75,7 +81,7 @@ class Run:
         self._supervisor: Supervisor | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._producers: set[asyncio.Task[None]] = set()
-        self._paused: list[asyncio.Future[None]] = []
+        self.paused: list[asyncio.Future[None]] = []
         self.owned: dict[object, object] = {}
         """Sources that nothing has begun to read, by the task that will. They are closed if it never does."""
         self._claimed = self._stopped = self._cancelled = self.left = self.finished = False
@@ -158,9 +164,7 @@ class Run:
 
     def _discard(self, source: object) -> None:
         """Close a source that will never be read."""
-        task = self._spawn(close, source)
-        _closing.add(task)
-        task.add_done_callback(_closing.discard)
+        _keep(self._spawn(close, source))
 
     async def _run_execute(self) -> None:
         execute, self._execute = self._execute, None
@@ -204,20 +208,15 @@ class Run:
             await self._outer.drain()
         else:
             while self.channel.behind and not self._stopped:
-                self._paused.append(resumed := asyncio.get_running_loop().create_future())
+                self.paused.append(resumed := asyncio.get_running_loop().create_future())
                 await resumed
 
-    def take(self) -> bytes | None:
-        """Everything unsent. Asking for it also says that the piece before it has gone out."""
-        if self._paused:
-            self._resume()
-        return self.channel.take()
-
-    def _resume(self) -> None:
-        for resumed in self._paused:
+    def resume(self) -> None:
+        """Let paused producers look again: a piece has gone out, or the work has stopped."""
+        for resumed in self.paused:
             if not resumed.done():
                 resumed.set_result(None)
-        self._paused.clear()
+        self.paused.clear()
 
     # The outcome
 
@@ -263,7 +262,7 @@ class Run:
             return
         self._stopped = True
         self.channel.seal()
-        self._resume()
+        self.resume()
         for task in self._producers:
             task.cancel()
         if self._producers:
@@ -292,7 +291,7 @@ class Run:
             self.channel.wake()
             if patience is not None and not self._stopped:
                 self._set_timer(patience, self.abort)
-                self._read_on()
+                _keep(asyncio.create_task(self._read_on()))
         if (
             self._stopped
             and not self.finished
@@ -300,18 +299,18 @@ class Run:
         ):
             await asyncio.shield(self.start())
 
-    def _read_on(self, _: object = None) -> None:
+    async def _read_on(self) -> None:
         """Stand in for the reader, and drop what it would have got."""
-        while self.take() is not None:
-            pass
-        if not self._stopped:
-            (more := asyncio.get_running_loop().create_future()).add_done_callback(self._read_on)
-            self.channel.wake_on_bytes(more)
+        signal = _core.Signal(asyncio.get_running_loop())
+        while not self._stopped:
+            if self.channel.take() is None:
+                self.resume()
+                await self.channel.until_bytes(signal)
 
     # Ending
 
     async def _supervise(self) -> None:
-        channel, settings = self.channel, self.settings
+        channel, settings, signal = self.channel, self.settings, _core.Signal(asyncio.get_running_loop())
         try:
             while (steps := channel.take_steps()) or self._producers or self.owned:
                 for message in steps:
@@ -320,8 +319,7 @@ class Run:
                     ):
                         self._describe(failure)
                 if self._producers and not steps:
-                    channel.wake_on_step(change := asyncio.get_running_loop().create_future())
-                    await change
+                    await channel.until_step(signal)
                 elif not self._producers and self.owned:
                     self._discard(self.owned.popitem()[1])
             self._stop()

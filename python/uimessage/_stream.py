@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from typing import Literal, Self, TypedDict
+from typing import TYPE_CHECKING, Literal, Self, TypedDict
 
 from uimessage import _core, _reading, _writer
 from uimessage._events import EndEvent, StepEndEvent
 from uimessage._reading import Reader
 from uimessage._run import Run, Settings
-from uimessage._sync import SyncReader
 from uimessage._writer import UIMessageStreamWriter
 from uimessage.types import Messages, UIMessageChunk
+
+if TYPE_CHECKING:
+    from uimessage._sync import SyncReader
 
 
 class UIMessageStream:
@@ -32,8 +34,10 @@ class UIMessageStream:
         """
         return Reader(self._run, self._pieces(keep_alive))
 
-    def sse_sync(self, keep_alive: float | None = 15.0) -> SyncReader:
+    def sse_sync(self, keep_alive: float | None = 15.0) -> "SyncReader":
         """`sse` as the body of a WSGI response. The stream runs on a background event loop."""
+        from uimessage._sync import SyncReader
+
         return SyncReader(self._run, self._pieces(keep_alive))
 
     def _pieces(self, keep_alive: float | None) -> AsyncGenerator[bytes, None]:

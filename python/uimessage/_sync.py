@@ -1,7 +1,7 @@
 """Streams for WSGI servers. They all run on one background event loop, so async clients can be shared."""
 
 import asyncio
-import atexit
+import concurrent.futures.thread  # noqa: F401
 import os
 import threading
 from collections.abc import AsyncIterator
@@ -26,10 +26,14 @@ def _background_loop() -> asyncio.AbstractEventLoop:
         return _loops[os.getpid()]
 
 
-@atexit.register
 def _save_live_streams() -> None:
     if (loop := _loops.get(os.getpid())) is not None:
         asyncio.run_coroutine_threadsafe(shutdown(EXIT_TIMEOUT), loop).result()
+
+
+# `atexit` is too late: worker threads, which many an `on_end` needs, are refused by then. These hooks run
+# in reverse, so this one comes before that of the thread pools, which were imported above.
+threading._register_atexit(_save_live_streams)  # type: ignore[attr-defined]
 
 
 class SyncReader:

@@ -1,5 +1,7 @@
 //! The assembler, and snapshots of it that cost only what changed.
 
+use std::sync::Mutex;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use uimessage_core::assemble;
@@ -13,6 +15,7 @@ use crate::chunks::with_chunk;
 use crate::door::{bytes_argument, detach_if_large};
 use crate::encode::{Halves, write_json};
 use crate::error::Fallible;
+use crate::lock;
 
 /// An assembler that carries on from a copy of a Python message.
 pub fn continuing(message: &Bound<'_, PyAny>) -> Result<assemble::Assembler> {
@@ -24,11 +27,27 @@ pub fn continuing(message: &Bound<'_, PyAny>) -> Result<assemble::Assembler> {
 /// Folds chunks into the message that the browser would show, carrying on from `message` if given.
 ///
 /// A chunk that is refused changes nothing.
-#[pyclass(module = "uimessage")]
-pub struct Assembler {
-    state: assemble::Assembler,
+#[pyclass(frozen, module = "uimessage")]
+pub struct Assembler(Mutex<State>);
+
+struct State {
+    assembler: assemble::Assembler,
     decoder: ChunkDecoder,
     added: usize,
+}
+
+impl State {
+    fn decode(&mut self) -> Result<()> {
+        while self.decoder.next(|chunk| self.assembler.add(&chunk))?.is_some() {}
+        Ok(())
+    }
+}
+
+impl Assembler {
+    /// No Python code runs in `work`, so the lock cannot deadlock with the GIL.
+    fn with<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
+        work(&mut lock(&self.0))
+    }
 }
 
 #[pymethods]
@@ -36,54 +55,55 @@ impl Assembler {
     #[new]
     #[pyo3(signature = (message = None, *, max_event_bytes = EVENT_BYTES))]
     fn new(message: Option<&Bound<'_, PyAny>>, max_event_bytes: usize) -> Fallible<Self> {
-        let state = message.map(continuing).transpose().at("message")?.unwrap_or_default();
-        Ok(Self { state, decoder: ChunkDecoder::new(max_event_bytes), added: 0 })
+        let assembler = message.map(continuing).transpose().at("message")?.unwrap_or_default();
+        Ok(Self(Mutex::new(State { assembler, decoder: ChunkDecoder::new(max_event_bytes), added: 0 })))
     }
 
     /// Add one chunk, and return whether a browser would draw the message again.
-    fn add(&mut self, chunk: &Bound<'_, PyAny>) -> Fallible<bool> {
-        self.added += 1;
-        Ok(with_chunk(chunk, |chunk, _| self.state.add(&chunk)).at(self.added - 1).at("chunks")?)
+    fn add(&self, chunk: &Bound<'_, PyAny>) -> Fallible<bool> {
+        let index = self.with(|state| {
+            state.added += 1;
+            state.added - 1
+        });
+        Ok(with_chunk(chunk, |chunk, _| self.with(|state| state.assembler.add(&chunk)))
+            .at(index)
+            .at("chunks")?)
     }
 
     /// Add the chunks that these bytes of server-sent events complete.
-    fn feed(&mut self, data: &Bound<'_, PyAny>) -> Fallible<()> {
+    fn feed(&self, data: &Bound<'_, PyAny>) -> Fallible<()> {
         let bytes = bytes_argument(data)?;
-        Ok(detach_if_large(data.py(), bytes.len(), || {
-            self.decoder.push(&bytes);
-            self.decode()
-        })?)
+        let feed = |state: &mut State| {
+            state.decoder.push(&bytes);
+            state.decode()
+        };
+        Ok(detach_if_large(data.py(), bytes.len(), || self.with(feed))?)
     }
 
     /// Add the last event, or raise if the stream was cut inside it.
-    fn close(&mut self) -> Fallible<()> {
-        self.decoder.close();
-        Ok(self.decode()?)
+    fn close(&self) -> Fallible<()> {
+        Ok(self.with(|state| {
+            state.decoder.close();
+            state.decode()
+        })?)
     }
 
     /// The message so far, as a new dict.
     #[getter]
     fn message<'py>(&self, py: Python<'py>) -> Fallible<Bound<'py, PyAny>> {
-        loads(py, &self.state.message())
+        loads(py, &self.with(|state| state.assembler.message()))
     }
 
     /// The reason of the last `finish` chunk that had one.
     #[getter]
-    fn finish_reason(&self) -> Option<&str> {
-        self.state.finish_reason()
+    fn finish_reason(&self) -> Option<String> {
+        self.with(|state| state.assembler.finish_reason().map(str::to_owned))
     }
 
     /// The text of each `error` chunk.
     #[getter]
-    fn errors(&self) -> &[String] {
-        self.state.errors()
-    }
-}
-
-impl Assembler {
-    fn decode(&mut self) -> Result<()> {
-        while self.decoder.next(|chunk| self.state.add(&chunk))?.is_some() {}
-        Ok(())
+    fn errors(&self) -> Vec<String> {
+        self.with(|state| state.assembler.errors().to_vec())
     }
 }
 
@@ -105,7 +125,8 @@ impl Snapshots {
     }
 
     fn take<'py>(&mut self, py: Python<'py>, assembler: &Assembler) -> Fallible<Bound<'py, PyDict>> {
-        let state = &assembler.state;
+        // The assembler is this reader's own, so no one else can be waiting for its lock.
+        let state = &lock(&assembler.0).assembler;
         let load = |json: String| {
             Fallible::Ok(loads(py, &json)?.cast_into::<PyDict>().map_err(PyErr::from)?.unbind())
         };
@@ -130,6 +151,8 @@ impl Snapshots {
 
     /// The text of an `error` chunk that has not been returned before.
     fn next_error(&mut self, assembler: &Assembler) -> Option<String> {
-        assembler.state.errors().get(self.errors).inspect(|_| self.errors += 1).cloned()
+        assembler
+            .with(|state| state.assembler.errors().get(self.errors).cloned())
+            .inspect(|_| self.errors += 1)
     }
 }

@@ -4,7 +4,7 @@
 //! Invariant: no Python code runs while the lock is held, so the lock cannot deadlock with the GIL or
 //! with a finalizer that writes. A merged channel locks its outer one, never the reverse.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
@@ -20,7 +20,7 @@ use crate::build::loads;
 use crate::chunks::with_chunk;
 use crate::error::Fallible;
 use crate::object::{Object, text};
-use crate::waiter::Waiter;
+use crate::signal::Signal;
 
 /// Room beyond the limit, so that the error about a full buffer still fits in it.
 const ERROR_ROOM: usize = 64 << 10;
@@ -44,9 +44,9 @@ struct State {
     sealed: bool,
     producers: Producer,
     /// Waits for unsent bytes.
-    reader: Option<Waiter>,
+    reader: Option<Py<Signal>>,
     /// Waits for the end of a step.
-    supervisor: Option<Waiter>,
+    supervisor: Option<Py<Signal>>,
 }
 
 impl State {
@@ -67,7 +67,7 @@ pub struct Sent {
 impl Channel {
     #[inline]
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.state)
     }
 
     fn send(&self, producer: Producer, chunk: Chunk<'_>, size: usize, despite_seal: bool) -> Result<Sent> {
@@ -106,23 +106,25 @@ impl Channel {
             let (has_bytes, has_steps) = (!state.unsent.is_empty(), state.sequencer.has_steps());
             [state.reader.take_if(|_| has_bytes), state.supervisor.take_if(|_| has_steps)]
         };
-        waiters.into_iter().flatten().try_for_each(|waiter| waiter.wake(py))?;
+        waiters.into_iter().flatten().try_for_each(|waiter| Signal::raise(waiter.bind(py)))?;
         self.outer.as_ref().map_or(Ok(()), |outer| outer.get().notify(py))
     }
 
-    /// Puts a future in one of the state's slots, and resolves it if what it waits for is there.
-    fn park(
+    /// Puts a signal in one of the state's slots, and raises it if what it waits for is there.
+    fn park<'py>(
         &self,
-        future: Bound<'_, PyAny>,
-        slot: fn(&mut State) -> (&mut Option<Waiter>, bool),
-    ) -> PyResult<()> {
-        let py = future.py();
+        signal: Bound<'py, Signal>,
+        slot: fn(&mut State) -> (&mut Option<Py<Signal>>, bool),
+    ) -> PyResult<Bound<'py, Signal>> {
         let (_earlier, ready) = {
             let mut state = self.lock();
             let (slot, ready) = slot(&mut state);
-            (slot.replace(Waiter::new(future)), ready)
+            (slot.replace(signal.clone().unbind()), ready)
         };
-        if ready { self.notify(py) } else { Ok(()) }
+        if ready {
+            self.notify(signal.py())?;
+        }
+        Ok(signal)
     }
 }
 
@@ -177,21 +179,21 @@ impl Channel {
         Some(piece)
     }
 
-    fn wake_on_bytes(&self, future: Bound<'_, PyAny>) -> PyResult<()> {
-        self.park(future, |state| (&mut state.reader, !state.unsent.is_empty()))
+    fn until_bytes<'py>(&self, signal: Bound<'py, Signal>) -> PyResult<Bound<'py, Signal>> {
+        self.park(signal, |state| (&mut state.reader, !state.unsent.is_empty()))
     }
 
-    fn wake_on_step(&self, future: Bound<'_, PyAny>) -> PyResult<()> {
-        self.park(future, |state| (&mut state.supervisor, state.sequencer.has_steps()))
+    fn until_step<'py>(&self, signal: Bound<'py, Signal>) -> PyResult<Bound<'py, Signal>> {
+        self.park(signal, |state| (&mut state.supervisor, state.sequencer.has_steps()))
     }
 
-    /// Resolves both futures, whatever they wait for.
+    /// Raises both signals, whatever they wait for.
     fn wake(&self, py: Python<'_>) -> PyResult<()> {
         let waiters = {
             let state = &mut *self.lock();
             [state.reader.take(), state.supervisor.take()]
         };
-        waiters.into_iter().flatten().try_for_each(|waiter| waiter.wake(py))
+        waiters.into_iter().flatten().try_for_each(|waiter| Signal::raise(waiter.bind(py)))
     }
 
     /// The message as of each `finish-step` since the last call.

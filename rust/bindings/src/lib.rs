@@ -13,7 +13,15 @@ mod messages;
 mod models;
 mod object;
 mod serving;
-mod waiter;
+mod signal;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Only a panic poisons a lock, and that has been reported already.
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[pyo3::pymodule]
 mod _core {
@@ -29,6 +37,8 @@ mod _core {
     use crate::decoders::{SSEDecoder, Upstream};
     #[pymodule_export]
     use crate::messages::{apply_schemas, convert, convert_json, hook_calls, load_messages, validate};
+    #[pymodule_export]
+    use crate::signal::Signal;
 
     #[pymodule_export]
     const EVENT_BYTES: usize = uimessage_core::limits::EVENT_BYTES;

@@ -75,10 +75,7 @@ fn convert_answered<'py>(
     plan: &HookPlan,
     answers: &[Bound<'py, PyAny>],
 ) -> Fallible<Noted<Object<'py>>> {
-    let input = match door::bytes_of(messages) {
-        Some(_) => Value::Source(Object(load_messages(messages)?)),
-        None => door::objects(messages).at("messages")?,
-    };
+    let input = door::objects(messages).at("messages")?;
     let mut answers = answers.iter();
     let converted = convert_asking(&input, ignore_incomplete, plan, |tool, _| {
         let answer = answers.next().ok_or_else(changed_meanwhile)?;
@@ -101,22 +98,27 @@ fn finish<'py, S: Door<'py>>(py: Python<'py>, noted: Noted<S>) -> Fallible<Bound
     to_python(py, &noted.value)
 }
 
-/// The hooks that a conversion would call, in order: a tool's name (`None` for a data part) and the part.
+/// The messages to convert, and the hooks that doing so calls, in order: a tool's name (`None` for a
+/// data part) and the part. If there are any, the messages are a copy that no hook can rearrange.
 #[pyfunction]
 pub fn hook_calls<'py>(
-    messages: &Bound<'py, PyAny>,
+    messages: Bound<'py, PyAny>,
     ignore_incomplete: bool,
     plan: HookPlan,
-) -> Fallible<Bound<'py, PyList>> {
+) -> Fallible<(Bound<'py, PyAny>, Bound<'py, PyList>)> {
     let (calls, mut builder) = (PyList::empty(messages.py()), Builder::new(messages.py()));
-    with_value!(messages, "messages", |input| {
+    let copy = with_value!(&messages, "messages", |input| {
         convert_asking(&input, ignore_incomplete, &plan, |tool, part| {
             // A dict of its own, so that a hook that changes the part leaves the caller's alone.
             let part = builder.value(&part.entries().collect())?;
             calls.append((tool, part)).map(|()| None).map_err(Error::host)
         })?;
+        match calls.is_empty() {
+            true => None,
+            false => Some(builder.value(&unshare_parts(&messages::ui_messages(&input)?.into()))?),
+        }
     });
-    Ok(calls)
+    Ok((copy.unwrap_or(messages), calls))
 }
 
 #[pyfunction]
@@ -148,14 +150,14 @@ pub fn convert_json<'py>(
 ) -> Fallible<Bound<'py, PyBytes>> {
     let (py, plan) = (messages.py(), plan.unwrap_or_default());
     let (json, has_raw_input) = match door::bytes_of(messages) {
-        Some(bytes) if answers.is_empty() => detach_if_large(py, bytes.len(), || {
+        Some(bytes) => detach_if_large(py, bytes.len(), || {
             let document = door::parse(&bytes).at("messages")?;
             write(
                 convert_unasked(&document.value(), ignore_incomplete, &plan)?,
                 bytes.len() + bytes.len() / 8,
             )
         }),
-        _ => write(convert_answered(messages, ignore_incomplete, &plan, &answers)?, 0),
+        None => write(convert_answered(messages, ignore_incomplete, &plan, &answers)?, 0),
     }?;
     warn_if(py, has_raw_input)?;
     Ok(PyBytes::new(py, json.as_bytes()))
