@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 
 RUST := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: test test-all lint demo build
+.PHONY: test test-all lint demo chat build
 
 test: build ## The Rust tests, and the Python tests that need nothing else
 	cargo test --quiet --workspace --exclude uimessage-bindings
@@ -24,6 +24,9 @@ lint: build .venv/full .venv/lint
 
 demo: build
 	$(BIN)/python examples/demo.py
+
+chat: build .venv/full
+	$(BIN)/python examples/chat
 
 build: .venv/built
 

@@ -27,6 +27,8 @@ Event = TypeVar("Event")
 
 live: set["Run"] = set()
 """The event loop holds tasks weakly; this keeps a stream alive until its `on_end` has run."""
+trailing: set[asyncio.Task[None]] = set()
+"""Work that follows a stream's end, which `shutdown` also waits for."""
 _kept: set[asyncio.Task[None]] = set()
 
 
@@ -371,5 +373,6 @@ async def shutdown(timeout: float) -> None:
     runs = [run for run in list(live) if run.start().get_loop() is loop]
     for run in runs:
         run.abort()
-    if runs and (unfinished := (await asyncio.wait([run.start() for run in runs], timeout=timeout))[1]):
-        logger.warning("%d streams had not finished on_end after %g seconds", len(unfinished), timeout)
+    tasks = [run.start() for run in runs] + [task for task in list(trailing) if task.get_loop() is loop]
+    if tasks and (unfinished := (await asyncio.wait(tasks, timeout=timeout))[1]):
+        logger.warning("%d streams had not finished saving after %g seconds", len(unfinished), timeout)

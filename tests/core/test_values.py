@@ -41,6 +41,20 @@ def test_numbers_key_order_and_null_are_exact():
     assert {repr(result) for result in through_every_door(value)} == {repr(value)}
 
 
+def test_strings_of_every_width_and_length_are_the_ones_that_python_would_make():
+    texts = [
+        "a" * before + character * run + "z" * after
+        for character in "b\x7f\x80\xff\u0100\uffff\U00010000"
+        for before in range(34)
+        for run, after in [(0, 0), (1, 0), (1, 23 - before), (20, 17)]
+    ]
+    data = json.dumps([assistant(call(output=[{text: text} for text in texts]))], ensure_ascii=False).encode()
+    output = ui.validate_ui_messages(data)[0]["parts"][0]["output"]
+    # Equal strings of different widths compare as different.
+    assert output == [{text: text} for text in texts]
+    assert [hash(value) for item in output for value in item.values()] == list(map(hash, texts))
+
+
 def test_other_values_are_written_as_pydantic_writes_them():
     class Model(pydantic.BaseModel):
         snake_case: float = pydantic.Field(alias="camelCase")

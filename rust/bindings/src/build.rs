@@ -1,17 +1,14 @@
 //! The core's values to Python objects.
 
-use std::cell::Cell;
-use std::hash::Hasher;
-
-use foldhash::fast::FixedState;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList};
 use uimessage_core::chunk::Chunk;
 use uimessage_core::json::{Document, Json, Kind, Source, Value, string};
 
 use crate::encode::too_many_digits;
 use crate::error::Fallible;
 use crate::object::Object;
+use crate::strings::{StringCache, new_string};
 
 /// An input whose values can go back to Python.
 pub trait Door<'py>: Source {
@@ -40,56 +37,51 @@ pub fn loads<'py>(py: Python<'py>, text: &str) -> Fallible<Bound<'py, PyAny>> {
     Builder::new(py).json(Document::parse(text)?.root())
 }
 
-const CACHED_KEYS: usize = 1024;
-const CACHED_KEY_BYTES: usize = 32;
+/// A value longer than this is seldom one that repeats.
+const REPEATED_BYTES: usize = 16;
 
-/// Keys repeat, and a string that is used again needs neither an allocation nor a hash.
-type KeyCache = Vec<Option<(Box<str>, Py<PyString>)>>;
-
-thread_local!(static KEYS: Cell<KeyCache> = const { Cell::new(Vec::new()) });
-
-/// Holds the thread's key cache while it lives, so one made meanwhile, by a finalizer say, starts its own.
 pub struct Builder<'py> {
     py: Python<'py>,
-    keys: KeyCache,
+    strings: StringCache,
     scratch: String,
-}
-
-impl Drop for Builder<'_> {
-    fn drop(&mut self) {
-        let _ = KEYS.try_with(|keys| keys.set(std::mem::take(&mut self.keys)));
-    }
+    /// The items of the lists that are being built, innermost last. A list is made once, at its size.
+    items: Vec<Bound<'py, PyAny>>,
 }
 
 impl<'py> Builder<'py> {
     pub fn new(py: Python<'py>) -> Self {
-        let mut keys = KEYS.try_with(Cell::take).unwrap_or_default();
-        keys.resize_with(CACHED_KEYS, || None);
-        Self { py, keys, scratch: String::new() }
+        Self { py, strings: StringCache::default(), scratch: String::new(), items: Vec::new() }
     }
 
-    #[inline]
-    fn key(&mut self, key: &str) -> Bound<'py, PyAny> {
-        if key.len() > CACHED_KEY_BYTES {
-            return PyString::new(self.py, key).into_any();
-        }
-        let mut hasher = std::hash::BuildHasher::build_hasher(&FixedState::default());
-        hasher.write(key.as_bytes());
-        match &mut self.keys[hasher.finish() as usize % CACHED_KEYS] {
-            Some((text, string)) if **text == *key => string.bind(self.py).clone().into_any(),
-            slot => {
-                let string = PyString::new(self.py, key);
-                *slot = Some((key.into(), string.clone().unbind()));
-                string.into_any()
-            }
-        }
+    #[inline(always)]
+    fn key(&mut self, key: &str) -> PyResult<Bound<'py, PyAny>> {
+        self.strings.get(self.py, key)
+    }
+
+    #[inline(always)]
+    fn text(&mut self, text: &str) -> PyResult<Bound<'py, PyAny>> {
+        if text.len() <= REPEATED_BYTES { self.key(text) } else { new_string(self.py, text) }
     }
 
     /// The text of the body of a JSON string.
-    fn unescaped(&mut self, body: &str) -> Bound<'py, PyAny> {
+    fn unescaped(&mut self, body: &str) -> PyResult<Bound<'py, PyAny>> {
         self.scratch.clear();
         string::unescape_into(body, &mut self.scratch);
-        PyString::new(self.py, &self.scratch).into_any()
+        new_string(self.py, &self.scratch)
+    }
+
+    #[inline(always)]
+    fn list<T>(
+        &mut self,
+        items: impl Iterator<Item = T>,
+        build: impl Fn(&mut Self, T) -> Fallible<Bound<'py, PyAny>>,
+    ) -> Fallible<Bound<'py, PyAny>> {
+        let start = self.items.len();
+        for item in items {
+            let item = build(self, item)?;
+            self.items.push(item);
+        }
+        Ok(PyList::new(self.py, self.items.drain(start..))?.into_any())
     }
 
     pub fn value<S: Door<'py>>(&mut self, value: &Value<S>) -> Fallible<Bound<'py, PyAny>> {
@@ -99,57 +91,53 @@ impl<'py> Builder<'py> {
             Value::Absent | Value::Null => py.None().into_bound(py),
             Value::Bool(flag) => PyBool::new(py, *flag).to_owned().into_any(),
             Value::Int(number) => PyInt::new(py, *number).into_any(),
-            Value::Static(text) => self.key(text),
-            Value::Text(text) => PyString::new(py, text).into_any(),
-            Value::Array(items) => {
-                let list = PyList::empty(py);
-                for item in items.iter() {
-                    list.append(self.value(item)?)?;
-                }
-                list.into_any()
-            }
+            Value::Static(text) => self.key(text)?,
+            Value::Text(text) => self.text(text)?,
+            Value::Array(items) => self.list(items.iter(), Self::value)?,
             Value::Object(entries) => {
                 let dict = PyDict::new(py);
                 for (key, value) in entries.iter().filter(|(_, value)| !value.is_absent()) {
-                    let key = match key.text() {
-                        Some(key) => self.key(&key),
-                        None => self.value(key)?,
-                    };
-                    dict.set_item(key, self.value(value)?)?;
+                    dict.set_item(self.value(key)?, self.value(value)?)?;
                 }
                 dict.into_any()
             }
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn json(&mut self, json: Json<'_>) -> Fallible<Bound<'py, PyAny>> {
         let py = self.py;
         Ok(match (json.kind(), json.is_complex()) {
-            (Kind::String, false) => PyString::new(py, json.body().unwrap_or_default()).into_any(),
-            (Kind::String, true) => self.unescaped(json.body().unwrap_or_default()),
-            (Kind::Object | Kind::Array, _) => self.container(json)?,
-            (Kind::Number, true) => PyFloat::new(py, json.number().unwrap_or_default()).into_any(),
-            (Kind::Number, false) => match json.raw().parse::<i64>() {
-                Ok(number) => PyInt::new(py, number).into_any(),
-                Err(_) => py.get_type::<PyInt>().call1((json.raw(),)).map_err(too_many_digits)?,
-            },
+            (Kind::String, false) => self.text(json.body().unwrap_or_default())?,
+            (Kind::String, true) => self.unescaped(json.body().unwrap_or_default())?,
+            (Kind::Object, _) => self.dict(json)?,
+            (Kind::Array, _) => self.array(json)?,
+            (Kind::Number, _) => self.number(json)?,
             (Kind::Bool, _) => PyBool::new(py, json.flag() == Some(true)).to_owned().into_any(),
             _ => py.None().into_bound(py),
         })
     }
 
-    fn container(&mut self, json: Json<'_>) -> Fallible<Bound<'py, PyAny>> {
-        if json.kind() == Kind::Array {
-            let list = PyList::empty(self.py);
-            for item in json.elements() {
-                list.append(self.json(item)?)?;
-            }
-            return Ok(list.into_any());
+    fn number(&self, json: Json<'_>) -> Fallible<Bound<'py, PyAny>> {
+        if json.is_complex() {
+            return Ok(PyFloat::new(self.py, json.number().unwrap_or_default()).into_any());
         }
+        Ok(match json.raw().parse::<i64>() {
+            Ok(number) => PyInt::new(self.py, number).into_any(),
+            Err(_) => self.py.get_type::<PyInt>().call1((json.raw(),)).map_err(too_many_digits)?,
+        })
+    }
+
+    fn array(&mut self, json: Json<'_>) -> Fallible<Bound<'py, PyAny>> {
+        self.list(json.elements(), Self::json)
+    }
+
+    fn dict(&mut self, json: Json<'_>) -> Fallible<Bound<'py, PyAny>> {
         let dict = PyDict::new(self.py);
         for (key, value) in json.members() {
-            dict.set_item(self.key(&key.string().unwrap_or_default()), self.json(value)?)?;
+            let body = key.body().unwrap_or_default();
+            let key = if key.is_complex() { self.unescaped(body) } else { self.key(body) }?;
+            dict.set_item(key, self.json(value)?)?;
         }
         Ok(dict.into_any())
     }
@@ -164,9 +152,9 @@ impl<'py> Builder<'py> {
         } else {
             self.value(&delta.fields)?
         };
-        dict.set_item(self.key("type"), self.key(chunk.kind().name()))?;
-        dict.set_item(self.key(delta.lane.id_key()), self.key(&delta.id))?;
-        dict.set_item(self.key(delta.lane.text_key()), self.unescaped(delta.body))?;
+        dict.set_item(self.key("type")?, self.key(chunk.kind().name())?)?;
+        dict.set_item(self.key(delta.lane.id_key())?, self.key(&delta.id)?)?;
+        dict.set_item(self.key(delta.lane.text_key())?, self.unescaped(delta.body)?)?;
         Ok(dict)
     }
 }

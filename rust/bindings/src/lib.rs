@@ -14,6 +14,7 @@ mod models;
 mod object;
 mod serving;
 mod signal;
+mod strings;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

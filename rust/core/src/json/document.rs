@@ -202,7 +202,8 @@ impl Source for Json<'_> {
         if node.complex {
             return self.string().is_some_and(|own| own == text);
         }
-        (node.end - node.start) as usize == text.len() + 2 && self.body() == Some(text)
+        (node.end - node.start) as usize == text.len() + 2
+            && self.body().is_some_and(|body| string::same(body, text))
     }
 
     #[inline(always)]

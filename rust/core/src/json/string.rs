@@ -159,6 +159,23 @@ pub fn quote(text: &str, out: &mut String) {
     out.push('"');
 }
 
+/// `a == b` for keys and tags, which are too short to be worth the call to `memcmp` that `==` makes.
+#[inline(always)]
+pub fn same(a: &str, b: &str) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    a.len() == b.len()
+        && match a.len() {
+            2..4 => ends::<2>(a, b),
+            4..8 => ends::<4>(a, b),
+            8..=16 => ends::<8>(a, b),
+            _ => a == b,
+        }
+}
+
 /// Splits off the first half of a surrogate pair, if a checked body ends in one.
 pub fn split_trailing_half(body: &str) -> (&str, &str) {
     let bytes = body.as_bytes();
@@ -183,6 +200,15 @@ mod tests {
                 assert_eq!(scan(json.as_bytes(), 1).unwrap().0, json.len() - 1);
                 assert_eq!(unescape(&json[1..json.len() - 1]), text);
             }
+        }
+    }
+
+    #[test]
+    fn same_sees_a_difference_anywhere() {
+        for length in 0..20 {
+            let text = "a".repeat(length);
+            assert!(same(&text, &text) && !same(&text, &"a".repeat(length + 1)));
+            assert!((0..length).all(|at| !same(&text, &format!("{}b{}", &text[..at], &text[at + 1..]))));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Checks that UI messages have the protocol's shape.
 
-use super::{Noted, each_part, ui_messages};
+use super::{Noted, ui_messages};
 use crate::json::{Source, Value};
 use crate::schema::message::{MESSAGE, TOOL_STATES, is_tool, part};
 use crate::{Error, Place, Result, schema};
@@ -18,32 +18,31 @@ pub fn validate<S: Source>(input: &Value<S>) -> Result<Noted<S>> {
     Ok(Noted { value: messages.into(), has_raw_input })
 }
 
-/// One message, with its own shell around its parts.
 pub fn validate_message<S: Source>(message: &Value<S>, has_raw_input: &mut bool) -> Result<Value<S>> {
-    let message = schema::clean(message.clone(), MESSAGE)?;
-    let mut parts = Vec::new();
-    each_part(&message.get("parts"), |part| validate_part(part, has_raw_input).map(|part| parts.push(part)))?;
-    if parts.is_empty() && !message.get("role").is("assistant") {
-        return Err(Error::validation("expected at least one part; only an assistant message may be empty")
-            .at("parts"));
+    let [_, role, parts] = schema::read(message, MESSAGE)?;
+    if parts.items().next().is_none() && !role.is("assistant") {
+        let reason = "expected at least one part; only an assistant message may be empty";
+        return Err(Error::validation(reason).at("parts"));
     }
-    Ok(message.with("parts", parts))
+    let cleaned = schema::check_items(&parts, |part| check_part(part, has_raw_input)).at("parts")?;
+    Ok(cleaned.map_or_else(|| message.clone(), |parts| message.with("parts", parts)))
 }
 
-fn validate_part<S: Source>(value: Value<S>, has_raw_input: &mut bool) -> Result<Value<S>> {
-    let kind = schema::tag(&value, "type")?;
+/// A replacement for the part, or `None` if it is good as it stands.
+fn check_part<S: Source>(value: &Value<S>, has_raw_input: &mut bool) -> Result<Option<Value<S>>> {
+    let kind = schema::tag(value, "type")?;
     let kind = kind.str();
     let fields = part(&kind).ok_or_else(|| {
         Error::validation("not a type of part; the type of a custom part starts with `data-` or `tool-`")
             .at("type")
     })?;
-    let value = schema::clean(value, fields)?;
+    let cleaned = schema::check_record(value, fields)?;
     if !is_tool(&kind) {
-        return Ok(value);
+        return Ok(cleaned);
     }
     *has_raw_input |= value.get("state").is("output-error") && !value.get("rawInput").is_absent();
-    let fields = schema::variant(&value, "state", TOOL_STATES)?;
-    schema::clean(value, fields)
+    let fields = schema::variant(value, "state", TOOL_STATES)?;
+    Ok(schema::check_record(cleaned.as_ref().unwrap_or(value), fields)?.or(cleaned))
 }
 
 #[cfg(test)]

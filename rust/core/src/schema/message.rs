@@ -8,7 +8,7 @@ use super::{Field, Rule, optional, required};
 
 pub const ROLE: Field = required("role", OneOf(&["system", "user", "assistant"]));
 pub const PARTS: Field = required("parts", Array);
-pub const MESSAGE: &[Field] = &[required("id", Text), ROLE, PARTS];
+pub const MESSAGE: &[Field; 3] = &[required("id", Text), ROLE, PARTS];
 
 const BY_PROVIDER: Rule = MapOf(&Object);
 pub const PROVIDER_METADATA: Field = optional("providerMetadata", BY_PROVIDER);

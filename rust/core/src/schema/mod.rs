@@ -6,7 +6,7 @@
 pub mod chunk;
 pub mod message;
 
-use crate::json::{Kind, Source, Value};
+use crate::json::{Kind, Source, Value, string};
 use crate::{Error, Place, Result};
 
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ fn collect<S: Source>(value: &Value<S>, fields: &[Field], slots: &mut [Value<S>]
     }
     for (key, entry) in value.entries() {
         let key = key.str();
-        match fields.iter().position(|field| field.key == key) {
+        match fields.iter().position(|field| string::same(field.key, &key)) {
             Some(index) => slots[index] = entry,
             None if key.bytes().any(|byte| byte == b'_') && entry.is_set() => {
                 check_spelling(value, &key, fields)?
@@ -115,8 +115,32 @@ fn check_spelling<S: Source>(value: &Value<S>, key: &str, fields: &[Field]) -> R
 
 // Each check returns a replacement for the value, or `None` if it is good as it stands.
 
-fn check_record<S: Source>(value: &Value<S>, fields: &[Field]) -> Result<Option<Value<S>>> {
-    let mut slots = [const { Value::Absent }; FIELDS];
+pub(crate) fn check_items<S: Source>(
+    array: &Value<S>,
+    mut check: impl FnMut(&Value<S>) -> Result<Option<Value<S>>>,
+) -> Result<Option<Value<S>>> {
+    let mut cleaned: Option<Vec<_>> = None;
+    for (index, item) in array.items().enumerate() {
+        if let Some(replacement) = check(&item).at(index)?
+            && let Some(slot) = cleaned.get_or_insert_with(|| array.items().collect()).get_mut(index)
+        {
+            *slot = replacement;
+        }
+    }
+    Ok(cleaned.map(Value::from))
+}
+
+pub(crate) fn check_record<S: Source>(value: &Value<S>, fields: &[Field]) -> Result<Option<Value<S>>> {
+    // Most records are small, and a slot costs something even when it is empty.
+    if fields.len() <= 4 {
+        check_slots::<S, 4>(value, fields)
+    } else {
+        check_slots::<S, FIELDS>(value, fields)
+    }
+}
+
+fn check_slots<S: Source, const N: usize>(value: &Value<S>, fields: &[Field]) -> Result<Option<Value<S>>> {
+    let mut slots = [const { Value::Absent }; N];
     collect(value, fields, &mut slots)?;
     let mut cleaned = None;
     for (field, slot) in fields.iter().zip(&slots) {
@@ -132,7 +156,8 @@ impl Field {
     fn check<S: Source>(&self, value: &Value<S>) -> Result<Option<Value<S>>> {
         match (value.kind(), self.rule) {
             (Kind::Absent, _) if !self.required => Ok(None),
-            (Kind::String, Rule::Text) | (Kind::Array, Rule::Array) | (Kind::Null, Rule::Payload) => Ok(None),
+            (Kind::String, Rule::Text) | (Kind::Array, Rule::Array) => Ok(None),
+            (kind, Rule::Payload) if kind != Kind::Absent => Ok(None),
             (Kind::Null, _) if !self.required => Ok(Some(Value::Absent)),
             _ => self.rule.check(value).at(self.key),
         }
@@ -163,16 +188,7 @@ impl Rule {
             Self::Object => expect(kind == Kind::Object, "an object"),
             Self::ListOf(rule) => {
                 Self::Array.check(value)?;
-                let mut cleaned: Option<Vec<_>> = None;
-                for (index, item) in value.items().enumerate() {
-                    if let Some(replacement) = rule.check(&item).at(index)?
-                        && let Some(slot) =
-                            cleaned.get_or_insert_with(|| value.items().collect()).get_mut(index)
-                    {
-                        *slot = replacement;
-                    }
-                }
-                Ok(cleaned.map(Value::from))
+                check_items(value, |item| rule.check(item))
             }
             Self::MapOf(rule) => {
                 Self::Object.check(value)?;

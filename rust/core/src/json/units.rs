@@ -1,0 +1,114 @@
+//! Text as one fixed-width unit for each character, which is how CPython stores a string.
+
+use std::mem::MaybeUninit;
+
+use wide::{i16x8, u8x16};
+
+const BLOCK: usize = 16;
+
+/// The number of characters, and the top of the narrowest range that holds them all: 0x7f, 0xff, 0xffff
+/// or 0x10ffff.
+#[inline]
+pub fn measure(text: &str) -> (usize, u32) {
+    if text.is_ascii() {
+        return (text.len(), 0x7f);
+    }
+    let (blocks, rest) = text.as_bytes().as_chunks::<BLOCK>();
+    let mut last = [0; BLOCK];
+    last[..rest.len()].copy_from_slice(rest);
+    let (mut top, mut continuations) = (u8x16::splat(0), 0);
+    for block in blocks.iter().chain([&last]).copied().map(u8x16::from) {
+        top = top.max(block);
+        continuations += (block & u8x16::splat(0xc0)).cmp_eq(u8x16::splat(0x80)).move_mask().count_ones();
+    }
+    // The first byte of a character tells its range.
+    let reaches = |byte| top.max(u8x16::splat(byte)).cmp_eq(top).move_mask() != 0;
+    let largest = if reaches(0xf0) {
+        0x10_ffff
+    } else if reaches(0xc4) {
+        0xffff
+    } else {
+        0xff
+    };
+    (text.len() - continuations as usize, largest)
+}
+
+pub trait Unit: Sized {
+    fn of(character: char) -> Self;
+    fn of_block(block: u8x16) -> [Self; BLOCK];
+}
+
+impl Unit for u8 {
+    fn of(character: char) -> Self {
+        character as Self
+    }
+
+    #[inline(always)]
+    fn of_block(block: u8x16) -> [Self; BLOCK] {
+        block.to_array()
+    }
+}
+
+impl Unit for u16 {
+    fn of(character: char) -> Self {
+        character as Self
+    }
+
+    #[inline(always)]
+    fn of_block(block: u8x16) -> [Self; BLOCK] {
+        let halves = [i16x8::from_u8x16_low(block).to_array(), i16x8::from_u8x16_high(block).to_array()];
+        std::array::from_fn(|at| halves[at / 8][at % 8] as Self)
+    }
+}
+
+impl Unit for u32 {
+    fn of(character: char) -> Self {
+        character.into()
+    }
+
+    #[inline(always)]
+    fn of_block(block: u8x16) -> [Self; BLOCK] {
+        u16::of_block(block).map(Self::from)
+    }
+}
+
+/// Writes every one of `units`, which has the length and the width that [`measure`] gave.
+#[inline]
+pub fn fill<U: Unit>(mut text: &str, mut units: &mut [MaybeUninit<U>]) {
+    while let (Some(bytes), Some(room)) =
+        (text.as_bytes().first_chunk::<BLOCK>(), units.first_chunk_mut::<BLOCK>())
+    {
+        // Widen a whole block in the hope that it is ASCII, and keep as much of it as is.
+        let block = u8x16::from(*bytes);
+        *room = U::of_block(block).map(MaybeUninit::new);
+        if block.move_mask() == 0 {
+            (text, units) = (&text[BLOCK..], &mut units[BLOCK..]);
+            continue;
+        }
+        let mut written = block.move_mask().trailing_zeros() as usize;
+        let mut chars = text[written..].chars();
+        while chars.as_str().as_bytes().first().is_some_and(|byte| !byte.is_ascii()) {
+            units[written].write(U::of(chars.next().unwrap_or_default()));
+            written += 1;
+        }
+        (text, units) = (chars.as_str(), &mut units[written..]);
+    }
+    for (unit, character) in units.iter_mut().zip(text.chars()) {
+        unit.write(U::of(character));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_wide_character_counts_wherever_it_stands() {
+        for (character, largest) in [('\x7f', 0x7f), ('\u{ff}', 0xff), ('\u{100}', 0xffff), ('😀', 0x10_ffff)]
+        {
+            for before in 0..40 {
+                assert_eq!(measure(&format!("{}{character}z", "a".repeat(before))), (before + 2, largest));
+            }
+        }
+    }
+}
