@@ -1,0 +1,33 @@
+//! One chunk a line, from several producers: what is sent always assembles to what is saved.
+#![no_main]
+
+use uimessage_core::assemble::Assembler;
+use uimessage_core::chunk::{Chunk, Halves};
+use uimessage_core::json::Document;
+use uimessage_core::stream::{OldClient, Options, Sequencer};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let first = text.lines().next().unwrap_or_default();
+    let begin = || Document::parse(first).and_then(|message| Assembler::continuing(&message.value())).ok();
+    let old_client = OldClient::new(5 + text.len() as i64 % 3).unwrap();
+    let options = Options { old_client, continues: begin().is_some(), add_start: true, keep_steps: false };
+    let mut sequencer = Sequencer::new(begin().unwrap_or_default(), options);
+    let mut wire = String::new();
+    for line in text.lines() {
+        let producer = line.len() as u64 % 2;
+        let _ = Chunk::parse(line, |chunk| sequencer.send(producer, chunk, &mut |chunk| chunk.encode(&mut wire)));
+    }
+
+    let (mut client, mut halves) = (begin().unwrap_or_default(), Halves::default());
+    let mut joined = String::new();
+    for event in wire.split_terminator("\n\n") {
+        Chunk::parse(&event["data: ".len()..], |chunk| {
+            client.add(&chunk)?;
+            halves.join(chunk, &mut |chunk| chunk.encode(&mut joined))
+        })
+        .unwrap();
+    }
+    let saved = sequencer.assembler().message();
+    let shown = client.message();
+    assert!(Document::parse(&shown).unwrap().value().equals(&Document::parse(&saved).unwrap().value()));
+});
