@@ -1,0 +1,207 @@
+//! Mends what providers reject, so that one press of Stop cannot break a chat for good.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Message, Part, PartType, Role, history};
+use crate::json::{Kind, Source, Value};
+use crate::{Result, object};
+
+/// What the model is told of a call that has no result.
+pub const INTERRUPTED: &str = "The tool call was interrupted before it gave a result.";
+
+/// Mends a list of model messages. A sound one comes back equal.
+pub fn repair<S: Source>(input: &Value<S>) -> Result<Value<S>> {
+    let messages = steps(input)?.into_iter().flat_map(|step| [step.lead].into_iter().chain(step.replies));
+    Ok(messages.filter(|message| !message.parts.is_empty()).map(Message::into_value).collect())
+}
+
+/// A message and the tool messages after it.
+pub struct Step<S> {
+    pub lead: Message<S>,
+    replies: Vec<Message<S>>,
+}
+
+impl<S: Source> Step<S> {
+    pub fn results(&self) -> impl Iterator<Item = &Part<S>> {
+        self.replies.iter().flat_map(|reply| &reply.parts).filter(|part| part.kind == PartType::Result)
+    }
+
+    /// The calls that are the application's to run, in order, each with its result.
+    pub fn exchanges(&self) -> Vec<(&Part<S>, &Part<S>)> {
+        let results: HashMap<_, _> = self.results().map(|part| (part.call_id(), part)).collect();
+        let calls = self.lead.parts.iter().filter(|part| part.kind == PartType::Call && !part.is_hosted());
+        calls.filter_map(|call| Some((call, *results.get(&call.call_id())?))).collect()
+    }
+
+    fn add_result(&mut self, result: Part<S>) {
+        match self.replies.last_mut() {
+            Some(reply) => reply.parts.push(result),
+            None => self.replies.push(Message {
+                role: Role::Tool,
+                parts: vec![result],
+                value: object! { "role": "tool" },
+            }),
+        }
+    }
+}
+
+/// The mended history, in which each call of the application's has one result, in its own step.
+pub fn steps<S: Source>(input: &Value<S>) -> Result<Vec<Step<S>>> {
+    let mut mender = Mender {
+        steps: Vec::new(),
+        calls: Vec::new(),
+        latest: HashMap::default(),
+        approvals: HashMap::default(),
+        item_ids: HashSet::default(),
+        late: Vec::new(),
+    };
+    for message in history(input)? {
+        mender.message(message);
+    }
+    Ok(mender.finish())
+}
+
+/// Whether this result only stands in for one that never came. The real one takes its place.
+pub(super) fn is_placeholder<S: Source>(result: &Part<S>) -> bool {
+    let output = result.get("output");
+    output.get("type").is("error-text") && output.get("value").is(INTERRUPTED)
+}
+
+struct Call<S> {
+    part: Part<S>,
+    step: usize,
+    answered: bool,
+    /// The output, if the user refused the call.
+    denial: Option<Value<S>>,
+}
+
+struct Mender<S> {
+    steps: Vec<Step<S>>,
+    calls: Vec<Call<S>>,
+    /// The last of `calls` with each id. Some servers count from `call_0` in every reply.
+    latest: HashMap<String, usize>,
+    /// The one of `calls` that each approval is about.
+    approvals: HashMap<String, usize>,
+    item_ids: HashSet<String>,
+    /// Results that stood elsewhere, with the step that they belong to.
+    late: Vec<(usize, Part<S>)>,
+}
+
+impl<S: Source> Mender<S> {
+    fn message(&mut self, mut message: Message<S>) {
+        let (role, parts) = (message.role, std::mem::take(&mut message.parts));
+        message.parts = parts.into_iter().filter_map(|part| self.part(part, role)).collect();
+        if message.parts.iter().all(|part| part.is_reasoning() || part.kind == PartType::Custom) {
+            message.parts.retain(|part| !part.is_reasoning());
+        }
+        self.drop_repeated_item_ids(&mut message.parts);
+        match self.steps.last_mut() {
+            _ if message.parts.is_empty() => {}
+            Some(step) if role == Role::Tool => step.replies.push(message),
+            None if role == Role::Tool => {}
+            _ => self.steps.push(Step { lead: message, replies: Vec::new() }),
+        }
+    }
+
+    /// The part, if it stays in this message.
+    fn part(&mut self, part: Part<S>, role: Role) -> Option<Part<S>> {
+        match part.kind {
+            PartType::Text if part.get("text").str().trim().is_empty() => return None,
+            PartType::Call if role == Role::Assistant => return self.call(part),
+            PartType::Result => return self.result(part, role),
+            PartType::ApprovalRequest => {
+                self.approvals
+                    .extend(self.latest.get(&part.call_id()).map(|&call| (part.approval_id(), call)));
+            }
+            PartType::ApprovalResponse if !part.get("approved").is_true() => {
+                if let Some(&call) = self.approvals.get(&part.approval_id()) {
+                    self.calls[call].denial =
+                        Some(object! { "type": "execution-denied", "reason": part.get("reason") });
+                }
+            }
+            _ => {}
+        }
+        Some(part)
+    }
+
+    fn call(&mut self, mut part: Part<S>) -> Option<Part<S>> {
+        let (id, step) = (part.call_id(), self.steps.len());
+        if self.latest.get(&id).is_some_and(|&earlier| self.calls[earlier].step == step) {
+            return None;
+        }
+        let input = part.get("input");
+        // A host object, such as a pydantic model, is taken for the object that it will be written as.
+        if !matches!(input.kind(), Kind::Object | Kind::Other) {
+            part.value = part.value.with("input", object! { "input": input.or(Value::Absent) });
+        }
+        self.latest.insert(id, self.calls.len());
+        self.calls.push(Call { part: part.clone(), step, answered: false, denial: None });
+        Some(part)
+    }
+
+    /// A result with no call goes, and so does a second one. One that came late moves up to its call.
+    fn result(&mut self, part: Part<S>, role: Role) -> Option<Part<S>> {
+        let call = &mut self.calls[*self.latest.get(&part.call_id())?];
+        if call.answered || is_placeholder(&part) {
+            return None;
+        }
+        let in_place = match role {
+            Role::Tool => call.step + 1 == self.steps.len(),
+            _ => role == Role::Assistant && call.part.is_hosted(),
+        };
+        call.answered = true;
+        if in_place {
+            return Some(part);
+        }
+        self.late.push((call.step, part));
+        None
+    }
+
+    /// Neighbours of one type may be pieces of one item. Any other part with its id loses the id.
+    fn drop_repeated_item_ids(&mut self, parts: &mut [Part<S>]) {
+        let mut item = None;
+        for part in parts.iter_mut().filter(|part| part.kind != PartType::Result) {
+            let options = part.get("providerOptions");
+            let Some((provider, own)) = options.entries().find(|(_, own)| own.get("itemId").is_set()) else {
+                continue;
+            };
+            let id = own.get("itemId").str().into_owned();
+            let this = Some((part.kind, id.clone()));
+            if (item == this && part.kind != PartType::Call) || self.item_ids.insert(id) {
+                item = this;
+                continue;
+            }
+            let strip = |(name, own): (Value<S>, Value<S>)| match name.is(&provider.str()) {
+                true => (name, own.with("itemId", Value::Absent)),
+                false => (name, own),
+            };
+            part.value =
+                part.value.with("providerOptions", options.entries().map(strip).collect::<Value<S>>());
+        }
+    }
+
+    fn finish(mut self) -> Vec<Step<S>> {
+        for (step, result) in self.late {
+            self.steps[step].add_result(result);
+        }
+        let last_user = self.steps.iter().rposition(|step| step.lead.role == Role::User).unwrap_or(0);
+        for Call { part, step, denial, .. } in self.calls.into_iter().filter(|call| !call.answered) {
+            let hosted = part.is_hosted();
+            let kind = if hosted { "error-json" } else { "error-text" };
+            let value = object! {
+                "type": "tool-result",
+                "toolCallId": part.get("toolCallId"),
+                "toolName": part.get("toolName"),
+                "output": denial.unwrap_or_else(|| object! { "type": kind, "value": INTERRUPTED }),
+            };
+            let result = Part { kind: PartType::Result, value, place: part.place };
+            if !hosted {
+                self.steps[step].add_result(result);
+            } else if step < last_user {
+                // Until the user speaks again, the provider may still finish a call of its own.
+                self.steps[step].lead.parts.push(result);
+            }
+        }
+        self.steps
+    }
+}

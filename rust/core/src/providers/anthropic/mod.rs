@@ -1,0 +1,6 @@
+//! Anthropic's Messages.
+
+mod hosted;
+mod request;
+
+pub use request::{request, tool};

@@ -1,0 +1,5 @@
+//! OpenAI's Responses.
+
+mod request;
+
+pub use request::{request, tool};
