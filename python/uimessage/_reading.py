@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncGenerator, Awaitable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from uimessage import _core
@@ -86,6 +87,10 @@ class Reader(Generic[T]):
         self._run, self._items = run, items
 
     def __aiter__(self) -> AsyncGenerator[T, None]:
+        # A task that is cancelled in the body of its loop never comes back to the generator.
+        with suppress(RuntimeError):
+            if (task := asyncio.current_task()) is not None:
+                self._run.read_by(task)
         return self._items
 
     def __anext__(self) -> Awaitable[T]:

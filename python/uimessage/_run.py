@@ -11,6 +11,7 @@ import asyncio
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextvars import copy_context
 from dataclasses import dataclass
+from inspect import isasyncgen
 from typing import TypeVar
 
 from uimessage import _core
@@ -62,6 +63,7 @@ class Run:
         "_outcome",
         "_outer",
         "_producers",
+        "_reader",
         "_stopped",
         "_supervisor",
         "_timer",
@@ -82,6 +84,7 @@ class Run:
         self._outcome = UNKNOWN
         self._supervisor: Supervisor | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._reader: asyncio.Task[object] | None = None
         self._producers: set[asyncio.Task[None]] = set()
         self.paused: list[asyncio.Future[None]] = []
         self.owned: dict[object, object] = {}
@@ -170,8 +173,8 @@ class Run:
 
     async def _run_execute(self) -> None:
         execute, self._execute = self._execute, None
-        if execute is not None:
-            await resolved(execute(self))
+        if execute is not None and isasyncgen(await resolved(execute(self))):
+            raise TypeError("execute is a generator; write its chunks, or pass it to writer.merge")
 
     def merge(self, source: "AsyncIterable[object] | Run") -> None:
         if isinstance(source, Run):
@@ -190,7 +193,12 @@ class Run:
             source = source.relay(inlet, self.drain)
         async with iterating(source) as chunks:
             async for chunk in chunks:
-                inlet.write(chunk)
+                try:
+                    inlet.write(chunk)
+                except _core.ValidationError:
+                    # pydantic-ai ends its chunks with an object that stands for `[DONE]`.
+                    if getattr(chunk, "type", None) != "done":
+                        raise
                 if channel.behind:
                     await self.drain()
 
@@ -281,24 +289,34 @@ class Run:
         if self._supervisor is not None:
             self._timer = self._supervisor.get_loop().call_later(seconds, callback)
 
+    def read_by(self, task: asyncio.Task[object]) -> None:
+        """Take the cancellation of this task for the reader's leaving, wherever the task is at the time."""
+        if self._reader is None and not self.finished:
+            self._reader = task
+            task.add_done_callback(self._reader_ended)
+
+    def _reader_ended(self, task: asyncio.Task[object]) -> None:
+        if task.cancelled():
+            self.leave()
+
+    def leave(self) -> None:
+        if self.left:
+            return
+        self.left = self._claimed = True
+        self._cancelled = not self._stopped and self.outcome is UNKNOWN
+        if (patience := self.settings.finish_unread) is None:
+            self._stop()
+        self.start()
+        self.channel.wake()
+        if patience is not None and not self._stopped:
+            self._set_timer(patience, self.abort)
+            _keep(asyncio.create_task(self._read_on()))
+
     async def aclose(self) -> None:
-        """The reader has left. Wait for `on_end`, unless the work is to go on unread."""
-        patience = self.settings.finish_unread
-        if not self.left:
-            self.left = self._claimed = True
-            self._cancelled = not self._stopped and self.outcome is UNKNOWN
-            if patience is None:
-                self._stop()
-            self.start()
-            self.channel.wake()
-            if patience is not None and not self._stopped:
-                self._set_timer(patience, self.abort)
-                _keep(asyncio.create_task(self._read_on()))
-        if (
-            self._stopped
-            and not self.finished
-            and asyncio.current_task() not in {*self._producers, self._supervisor}
-        ):
+        """Leave, and wait for `on_end` unless the work is to go on unread or is itself the caller."""
+        self.leave()
+        own_tasks = {*self._producers, self._supervisor}
+        if self._stopped and not self.finished and asyncio.current_task() not in own_tasks:
             await asyncio.shield(self.start())
 
     async def _read_on(self) -> None:
@@ -362,6 +380,9 @@ class Run:
         self.finished, self._execute = True, None
         if self._timer is not None:
             self._timer.cancel()
+        if self._reader is not None:
+            self._reader.remove_done_callback(self._reader_ended)
+            self._reader = None
         self.start().release()
         live.discard(self)
         self.channel.wake()

@@ -117,6 +117,22 @@ async def test_a_reader_that_only_breaks_off_still_saves():
     assert tokens.closed
 
 
+async def test_a_reader_that_is_cancelled_in_the_body_of_its_loop_saves():
+    store, sending = Store(), asyncio.Event()
+    body = ui.create_ui_message_stream(lambda writer: writer.merge(Tokens()), on_end=store.save).sse()
+
+    async def respond():
+        async for _ in body:
+            sending.set()
+            await asyncio.Event().wait()
+
+    task = asyncio.create_task(respond())
+    await sending.wait()
+    task.cancel()
+    await until(lambda: store.saved)
+    assert store.saved[0].is_cancelled
+
+
 async def test_a_declared_outcome_is_no_cancellation():
     async def execute(writer):
         writer.write(FINISH)

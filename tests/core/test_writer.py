@@ -81,10 +81,15 @@ async def test_a_value_is_taken_as_it_is_when_written():
     assert (await run(execute))[1].response_message["parts"][0]["data"] == [1]
 
 
+async def test_a_generator_in_place_of_execute_is_not_silently_dropped():
+    assert "writer.merge" in str((await run(lambda _: source(OPEN)))[1].outcome.error)
+
+
 async def test_a_write_after_the_end_does_nothing():
     writers = []
     _, end = await run(writers.append)
     writers[0].write(delta("late"))
+    writers[0].write({"type": "?"})
     await writers[0].drain()
     assert end.response_message["parts"] == []
 

@@ -268,9 +268,10 @@ impl Inlet {
 impl Inlet {
     /// Check a chunk's shape and order and send it. A fault raises here, and is not sent.
     fn write(&self, chunk: &Bound<'_, PyAny>) -> Fallible<()> {
-        if with_chunk(chunk, |chunk, size| self.send(chunk, size)).at("chunk")?.awaited {
-            self.notify(chunk.py())?;
+        match with_chunk(chunk, |chunk, size| self.send(chunk, size)) {
+            Ok(sent) if sent.awaited => Ok(self.notify(chunk.py())?),
+            Err(error) if !self.channel.get().lock().sealed => Err(error.at("chunk").into()),
+            _ => Ok(()),
         }
-        Ok(())
     }
 }
