@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import AsyncIterable, Callable
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
-from uimessage import _core
 from uimessage._events import Outcome, Status, log_and_mask
 from uimessage._run import Run
 from uimessage.types import ProviderMetadata, WritableChunk
@@ -46,20 +45,16 @@ class UIMessageStreamWriter:
 
     __slots__ = ("_inlet", "_run", "write")
 
+    write: Callable[[WritableChunk], None]
+    """Check a chunk's shape and order and send it. A fault raises here, and is not sent.
+
+    Any thread may call it. After the stream has ended it does nothing.
+    """
+
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._inlet: _core.Inlet = run.channel.inlet()
-        if not TYPE_CHECKING:
-            # Rust's own method, so that a token costs no Python frame.
-            self.write = self._inlet.write
-
-    if TYPE_CHECKING:
-
-        def write(self, chunk: WritableChunk) -> None:
-            """Check a chunk's shape and order and send it. A fault raises here, and is not sent.
-
-            Any thread may call it. After the stream has ended it does nothing.
-            """
+        self._inlet = run.channel.inlet()
+        self.write = self._inlet.write  # Rust's own method, so that a token costs no Python frame.
 
     def merge(self, source: AsyncIterable[object]) -> None:
         """Send a source's chunks as they come, beside those of other sources. The stream closes it."""
