@@ -51,6 +51,8 @@ mod _core {
         crate::serving::register(module)?;
         crate::models::register(module)?;
         crate::bulk::register(module)?;
-        crate::error::register(module)
+        crate::error::register(module)?;
+        // The stub says what is here, and no one imports `*` from a private module.
+        module.delattr("__all__")
     }
 }
