@@ -114,7 +114,7 @@ fn from_parts<S: Source>(stored: &Value<S>) -> Result<Vec<Value<S>>> {
         let is_old = is_old_part(&part);
         let step =
             (is_old && part.get("type").is("tool-invocation")).then(|| step_of(&part.get("toolInvocation")));
-        let is_said = step.is_some() || matches!(&*part.get("type").str(), "text" | "reasoning");
+        let is_said = step.is_some() || matches!(&*part.get("type").str(), "text" | "reasoning" | "file");
         if is_said
             && !has_steps
             && std::mem::replace(&mut step_of_last_call, step).is_some_and(|last| Some(last) != step)

@@ -1,0 +1,146 @@
+"""The `uimessage` command."""
+
+from typing import Any, get_args
+
+import click
+
+from uimessage import bulk
+from uimessage._job import Target
+from uimessage.cli import options
+from uimessage.cli.terminal import Run, count
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="uimessage")
+def main() -> None:
+    """Convert and check the AI SDK's stored chats and captured streams.
+
+    Input is files, folders or standard input: JSON Lines or one JSON document, plain, gzip or zstd.
+    The exit status is 1 for bad input or a failed write, and 2 for a mistake in the arguments.
+
+    \b
+    Examples:
+      uimessage convert chats.jsonl -o model.jsonl
+      uimessage validate exports/
+      uimessage check reply.sse
+    """
+
+
+@main.command()
+@options.inputs
+@options.output
+@click.option(
+    "--to",
+    type=click.Choice(get_args(Target)),
+    default="model",
+    show_default=True,
+    help="Model messages, or the messages of a provider's request.",
+)
+@click.option("--ignore-incomplete-tool-calls", is_flag=True, help="Leave out tool calls with no result.")
+@click.option("--repair", is_flag=True, help="Mend what providers reject. Always on for a provider.")
+@options.hooks
+@options.field
+@options.rejects
+@options.jobs
+def convert(hooks: dict[str, Any], **arguments: Any) -> None:
+    """Convert chats to model messages.
+
+    A record is an array of messages, or an object that has them under --field; its other keys are kept.
+    The output is JSON Lines, in input order.
+
+    \b
+    Examples:
+      uimessage convert chats.jsonl
+      uimessage convert exports/ -o train.jsonl.zst --to openai-chat --rejects bad.jsonl
+      uimessage convert chats.json --field history --hooks app.chat:hooks
+    """
+    with Run() as run:
+        report = bulk.convert(**arguments, **hooks, progress=run.progress)
+    run.summarize(report, f"Converted {count(report.records, 'record')}", arguments["rejects"])
+
+
+@main.command()
+@options.inputs
+@options.output
+@options.field
+@options.rejects
+@options.jobs
+def upgrade(**arguments: Any) -> None:
+    """Rewrite AI SDK 4 messages in their current form.
+
+    Current messages pass through, so a second run changes nothing.
+
+    \b
+    Examples:
+      uimessage upgrade old.jsonl.gz -o current.jsonl.gz
+    """
+    with Run() as run:
+        report = bulk.upgrade(**arguments, progress=run.progress)
+    run.summarize(report, f"Wrote {count(report.records, 'record')}", arguments["rejects"])
+
+
+@main.command()
+@options.inputs
+@options.field
+@options.rejects
+@options.jobs
+def validate(**arguments: Any) -> None:
+    """Count the faults in chats, by kind.
+
+    Lists the first places of each kind, and exits with 1 if there is any.
+
+    \b
+    Examples:
+      uimessage validate chats.jsonl
+      uimessage validate exports/ --rejects bad.jsonl
+    """
+    with Run() as run:
+        report = bulk.validate(**arguments, progress=run.progress)
+    for kind in report.kinds:
+        click.echo(f"{kind.total:,}  {kind.kind}")
+        click.echo("".join(f"    {place}\n" for place in kind.places), nl=False)
+    run.summarize(report, f"{count(report.records, 'valid record')}, {report.rejected:,} invalid")
+    raise SystemExit(1 if report.rejected else 0)
+
+
+@main.command()
+@options.inputs
+@options.output
+@options.message
+@options.rejects
+@options.jobs
+def assemble(**arguments: Any) -> None:
+    """Turn captured streams into messages.
+
+    A capture is server-sent events, or a log of chunks as JSON. Each stream in it gives one line.
+    One that was cut short gives what it has, and a note.
+
+    \b
+    Examples:
+      uimessage assemble reply.sse
+      uimessage assemble captures/ -o messages.jsonl
+    """
+    with Run() as run:
+        report = bulk.assemble(**arguments, progress=run.progress)
+    run.summarize(report, f"Assembled {count(report.records, 'message')}", arguments["rejects"])
+
+
+@main.command()
+@options.inputs
+@options.message
+def check(**arguments: Any) -> None:
+    """Find the event that the client would fail on.
+
+    Reads the body of a response as useChat does, and exits with 1 if it would fail.
+
+    \b
+    Examples:
+      uimessage check reply.sse
+      curl -sN localhost:8000/api/chat --json @request.json | uimessage check
+    """
+    with Run() as run:
+        report = bulk.check(**arguments, progress=run.progress)
+    for fault in report.faults:
+        click.echo(fault)
+    run.summarize(report, f"{count(report.records, 'stream')} passed, {report.rejected:,} failed")
+    raise SystemExit(1 if report.rejected else 0)

@@ -1,0 +1,81 @@
+"""The arguments that several commands share."""
+
+import json
+import os
+import pkgutil
+import sys
+from collections.abc import Mapping
+from typing import IO, Any
+
+import click
+
+from uimessage._tool import Tool
+
+HOOK_NAMES = ("tools", "convert_data_part")
+
+
+def _or_stdin(context: click.Context, _: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
+    if not paths and sys.stdin.isatty():
+        raise click.UsageError("name a file or a folder, or pipe the input in", context)
+    return paths or ("-",)
+
+
+def _load_hooks(_context: click.Context, _: click.Parameter, name: str | None) -> dict[str, Any]:
+    if name is None:
+        return {}
+    if ":" not in name:
+        raise click.BadParameter("expected module:object, such as app.chat:hooks")
+    sys.path.insert(0, os.getcwd())
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise click.BadParameter(str(error)) from error
+    if not isinstance(found, Mapping):
+        found = {key: getattr(found, key) for key in HOOK_NAMES if hasattr(found, key)}
+    elif all(isinstance(tool, Tool) for tool in found.values()):
+        found = {"tools": found}
+    if not found or not set(found) <= set(HOOK_NAMES):
+        raise click.BadParameter("expected a dict of tools, or something with `tools` or `convert_data_part`")
+    return dict(found)
+
+
+def _load_message(_context: click.Context, _: click.Parameter, file: IO[bytes] | None) -> object:
+    try:
+        return file and json.load(file)
+    except ValueError as error:
+        raise click.BadParameter(f"not valid JSON: {error}") from error
+
+
+_written = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
+
+inputs = click.argument(
+    "inputs", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, allow_dash=True), callback=_or_stdin
+)
+output = click.option(
+    "-o",
+    "--output",
+    type=_written,
+    default="-",
+    help="Replace this file on success, instead of printing. .gz and .zst compress.",
+)
+rejects = click.option(
+    "--rejects", type=_written, help="Go on after a bad record, and keep it here with its place and reason."
+)
+field = click.option(
+    "--field", metavar="KEY", default="messages", show_default=True, help="The key of a record's messages."
+)
+jobs = click.option(
+    "-j", "--jobs", metavar="N", type=click.IntRange(min=1), help="Threads.  [default: one on each core]"
+)
+hooks = click.option(
+    "--hooks",
+    metavar="MODULE:OBJECT",
+    callback=_load_hooks,
+    help="A dict of tools, or an object or dict with `tools` and `convert_data_part`.",
+)
+message = click.option(
+    "--message",
+    type=click.File("rb"),
+    callback=_load_message,
+    help="The JSON of the assistant message that the stream continues.",
+)

@@ -1,0 +1,77 @@
+"""What a command shows on standard error: progress, the reason that it stopped, and a summary."""
+
+import signal
+import sys
+import time
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import click
+
+from uimessage._core import UIMessageError
+from uimessage.bulk import Report
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+LISTED = 10
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def say(line: str) -> None:
+    click.echo(line, err=True)
+
+
+class Run:
+    """Shows progress while it is open, and turns what stops the work into one line and an exit status."""
+
+    def __enter__(self) -> Self:
+        self._began = time.monotonic()
+        self._bar: tqdm[Any] | None = None
+        self.progress = self._draw if sys.stderr.isatty() else None
+        # Ending by an exception removes the unfinished output, which the default action would leave.
+        for name in ("SIGTERM", "SIGHUP"):
+            if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+        return self
+
+    def _draw(self, read: int, total: int | None) -> None:
+        if self._bar is None:
+            from tqdm import tqdm
+
+            self._bar = tqdm(total=total, unit="B", unit_scale=True, leave=False, dynamic_ncols=True)
+        self._bar.update(read - self._bar.n)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        match error:
+            case BrokenPipeError(filename="<stdout>"):
+                raise SystemExit(0)
+            case KeyboardInterrupt():
+                say("Interrupted.")
+                raise SystemExit(128 + signal.SIGINT)
+            case UIMessageError():
+                say(str(error))
+                raise SystemExit(1)
+            case OSError():
+                say(f"{error.filename}: {error.strerror}")
+                raise SystemExit(1)
+            case ValueError():
+                raise click.UsageError(str(error))
+
+    def summarize(self, report: Report, outcome: str, rejects: str | None = None) -> None:
+        skipped = [f"{path}: skipped for its suffix; name it to read it" for path in report.skipped[:LISTED]]
+        for lines, total in ((skipped, len(report.skipped)), (report.notes, report.note_count)):
+            for line in lines[:LISTED]:
+                say(line)
+            if total > LISTED:
+                say(f"... and {total - LISTED:,} more")
+        seconds = time.monotonic() - self._began
+        rejected = f", rejected {report.rejected:,} to {rejects}" if rejects else ""
+        say(f"{outcome}{rejected} ({report.bytes_read / 1e6:,.1f} MB in {seconds:.1f} s)")

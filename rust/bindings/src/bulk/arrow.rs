@@ -1,0 +1,89 @@
+//! Arrow columns through the PyCapsule interface.
+
+use std::ffi::CStr;
+use std::num::NonZeroUsize;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use uimessage_bulk::arrow::{self, Chunks, Stream};
+use uimessage_core::Error;
+
+use super::job::Options;
+use super::raise;
+use crate::error::{Failure, Fallible};
+
+const SCHEMA: &CStr = c"arrow_schema";
+const ARRAY: &CStr = c"arrow_array";
+const STREAM: &CStr = c"arrow_array_stream";
+
+type Capsule<'py> = Bound<'py, PyCapsule>;
+
+fn check_signals() -> Result<(), Error> {
+    Python::attach(|py| py.check_signals()).map_err(Error::host)
+}
+
+fn import(column: &Bound<'_, PyAny>) -> Fallible<Chunks> {
+    if let Some(export) = column.getattr_opt("__arrow_c_stream__")? {
+        let capsule: Capsule<'_> = export.call0()?.cast_into().map_err(PyErr::from)?;
+        // SAFETY: a capsule of this name holds a stream. It was made for this call alone, outlives the
+        // borrow, and releases the stream when it goes.
+        let stream = unsafe { capsule.pointer_checked(Some(STREAM))?.cast::<Stream>().as_mut() };
+        // Detached, since a query engine may need the interpreter on other threads to make the next batch.
+        // SAFETY: as above.
+        Ok(column.py().detach(|| unsafe { arrow::import_stream(stream, &mut check_signals) })?)
+    } else if let Some(export) = column.getattr_opt("__arrow_c_array__")? {
+        let (schema, array): (Capsule<'_>, Capsule<'_>) = export.call0()?.extract()?;
+        let (schema, array) = (schema.pointer_checked(Some(SCHEMA))?, array.pointer_checked(Some(ARRAY))?);
+        // SAFETY: capsules of these names hold a schema and its array, and both are alive until we return.
+        Ok(unsafe { arrow::import_array(schema.cast().as_ptr(), array.cast().as_ptr()) }?)
+    } else {
+        let name = column.get_type().name()?;
+        let reason =
+            format!("expected an Arrow column, such as a pyarrow array or a Polars series, got {name}");
+        Err(PyTypeError::new_err(reason).into())
+    }
+}
+
+#[pyfunction]
+pub fn run_column(
+    column: &Bound<'_, PyAny>,
+    options: Options,
+    jobs: Option<NonZeroUsize>,
+) -> PyResult<(Column, Column)> {
+    let (py, job, chunks) = (column.py(), options.into_job()?, import(column)?);
+    let (results, errors) =
+        py.detach(|| arrow::run(job, chunks, jobs, &mut check_signals)).map_err(|stop| raise(py, stop))?;
+    Ok((Column(results), Column(errors)))
+}
+
+/// An Arrow array of `large_string`. Pass it to `pyarrow.array`, `polars.Series` or the like; no data is copied.
+#[pyclass(module = "uimessage.arrow", frozen)]
+pub struct Column(arrow::Column);
+
+#[pymethods]
+impl Column {
+    fn __len__(&self) -> usize {
+        self.0.rows()
+    }
+
+    /// The number of rows that are null.
+    #[getter]
+    fn null_count(&self) -> usize {
+        self.0.nulls()
+    }
+
+    #[pyo3(signature = (requested_schema = None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Capsule<'py>>,
+    ) -> PyResult<(Capsule<'py>, Capsule<'py>)> {
+        let requested =
+            requested_schema.as_ref().map(|schema| schema.pointer_checked(Some(SCHEMA))).transpose()?;
+        // SAFETY: a capsule of this name holds a schema, and is alive until we return.
+        let requested = requested.map(|schema| unsafe { schema.cast().as_ref() });
+        let (schema, array) = arrow::export(&self.0, requested).map_err(Failure)?;
+        Ok((PyCapsule::new_with_value(py, schema, SCHEMA)?, PyCapsule::new_with_value(py, array, ARRAY)?))
+    }
+}

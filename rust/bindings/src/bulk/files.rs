@@ -1,0 +1,72 @@
+//! Runs over files. They hold the interpreter only to look for signals and to report progress.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use uimessage_bulk::{self as bulk, Progress, Report, Stop, Watch};
+use uimessage_core::{Error, Place};
+
+use super::job::Options;
+use super::raise;
+use crate::encode::{Halves, write_json};
+use crate::error::Failure;
+
+#[derive(FromPyObject)]
+pub struct Files {
+    inputs: Vec<PathBuf>,
+    output: Option<PathBuf>,
+    rejects: Option<PathBuf>,
+    jobs: Option<NonZeroUsize>,
+    progress: Option<Py<PyAny>>,
+}
+
+/// The fields of `uimessage.bulk.Report`.
+#[derive(IntoPyObject)]
+pub struct Summary {
+    records: u64,
+    rejected: u64,
+    bytes_read: u64,
+    skipped: Vec<PathBuf>,
+    faults: Vec<String>,
+    kinds: Vec<(String, u64, Vec<String>)>,
+    notes: Vec<String>,
+    note_count: u64,
+}
+
+fn watched(
+    py: Python<'_>,
+    Files { inputs, output, rejects, jobs, progress }: Files,
+    run: impl FnOnce(&bulk::Files, Watch<'_>) -> Result<Report, Stop> + Send,
+) -> PyResult<Summary> {
+    let mut watch = |Progress { read, total }| {
+        Python::attach(|py| {
+            py.check_signals()?;
+            progress.as_ref().map_or(Ok(()), |progress| progress.call1(py, (read, total)).map(drop))
+        })
+        .map_err(Error::host)
+    };
+    let files = bulk::Files { inputs, output, rejects, jobs };
+    let Report { records, rejected, bytes_read, skipped, faults, kinds, notes, note_count } =
+        py.detach(|| run(&files, &mut watch)).map_err(|stop| raise(py, stop))?;
+    let kinds = kinds.into_iter().map(|kind| (kind.kind, kind.count, kind.places)).collect();
+    Ok(Summary { records, rejected, bytes_read, skipped, faults, kinds, notes, note_count })
+}
+
+#[pyfunction]
+pub fn run_files(py: Python<'_>, files: Files, options: Options) -> PyResult<Summary> {
+    let job = options.into_job()?;
+    watched(py, files, |files, watch| bulk::run(job, files, watch))
+}
+
+/// Assembles the captures if there is an output, and otherwise checks them.
+#[pyfunction]
+pub fn read_captures(py: Python<'_>, files: Files, message: Option<&Bound<'_, PyAny>>) -> PyResult<Summary> {
+    let json = |message| {
+        let mut json = String::new();
+        write_json(message, Halves::Replace, &mut json).map(|()| json)
+    };
+    let message = message.map(json).transpose().at("message").map_err(Failure)?;
+    let read = if files.output.is_some() { bulk::assemble } else { bulk::check };
+    watched(py, files, |files, watch| read(files, message, watch))
+}

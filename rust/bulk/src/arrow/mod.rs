@@ -1,0 +1,135 @@
+//! A job over the rows of an Arrow column.
+
+mod ffi;
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow_array::builder::LargeStringBuilder;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, LargeStringArray};
+use arrow_schema::DataType;
+use uimessage_core::Error;
+
+pub use self::ffi::{FFI_ArrowArray, FFI_ArrowSchema, Stream, export, import_array, import_stream};
+use crate::pipeline::{self, Reader, Writer};
+use crate::{Job, Stop};
+
+const BLOCK_ROWS: usize = 64;
+
+/// A column in its pieces.
+pub struct Chunks(Vec<ArrayRef>);
+
+/// A column of strings, to be [exported](export).
+pub struct Column(LargeStringArray);
+
+impl Column {
+    pub fn rows(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn nulls(&self) -> usize {
+        self.0.null_count()
+    }
+}
+
+/// Whether values of this type are text or bytes, if only as the one column of a table.
+fn is_readable(kind: &DataType) -> bool {
+    match kind {
+        DataType::Dictionary(_, values) => is_readable(values),
+        DataType::Struct(fields) => matches!(&fields[..], [only] if is_readable(only.data_type())),
+        _ => kind.is_string() || kind.is_binary() || kind.is_null(),
+    }
+}
+
+/// The bytes of each row. Text is taken as bytes too, since nobody has checked that it is UTF-8.
+fn values<'a>(array: &'a dyn Array) -> Box<dyn Fn(usize) -> Option<&'a [u8]> + 'a> {
+    let value: Box<dyn Fn(usize) -> Option<&'a [u8]>> = match array.data_type() {
+        DataType::Binary => Box::new(|row| Some(array.as_binary::<i32>().value(row))),
+        DataType::LargeBinary => Box::new(|row| Some(array.as_binary::<i64>().value(row))),
+        DataType::BinaryView => Box::new(|row| Some(array.as_binary_view().value(row))),
+        DataType::FixedSizeBinary(_) => Box::new(|row| Some(array.as_fixed_size_binary().value(row))),
+        DataType::Utf8 => Box::new(|row| Some(array.as_string::<i32>().value(row).as_bytes())),
+        DataType::LargeUtf8 => Box::new(|row| Some(array.as_string::<i64>().value(row).as_bytes())),
+        DataType::Utf8View => Box::new(|row| Some(array.as_string_view().value(row).as_bytes())),
+        DataType::Struct(_) => values(array.as_struct().column(0)),
+        DataType::Dictionary(..) if !array.as_any_dictionary().values().is_empty() => {
+            let dictionary = array.as_any_dictionary();
+            let (keys, value) = (dictionary.normalized_keys(), values(dictionary.values()));
+            Box::new(move |row| value(keys[row]))
+        }
+        _ => Box::new(|_| None),
+    };
+    Box::new(move |row| if array.is_null(row) { None } else { value(row) })
+}
+
+struct Slices {
+    chunks: std::vec::IntoIter<ArrayRef>,
+    rest: Option<ArrayRef>,
+}
+
+impl Reader for Slices {
+    type Block = Option<ArrayRef>;
+
+    fn read(&mut self, block: &mut Self::Block) -> Result<bool, Stop> {
+        let Some(rest) = self.rest.take().or_else(|| self.chunks.next()) else { return Ok(false) };
+        let rows = rest.len().min(BLOCK_ROWS);
+        *block = Some(rest.slice(0, rows));
+        self.rest = (rows < rest.len()).then(|| rest.slice(rows, rest.len() - rows));
+        Ok(true)
+    }
+}
+
+enum Row {
+    Null,
+    /// It ends at this offset of the block's text.
+    Result(usize),
+    Error(String),
+}
+
+#[derive(Default)]
+struct Columns {
+    results: LargeStringBuilder,
+    errors: LargeStringBuilder,
+}
+
+impl Writer for Columns {
+    type Done = (String, Vec<Row>);
+
+    fn write(&mut self, (text, rows): &mut Self::Done) -> Result<(), Stop> {
+        let mut start = 0;
+        for row in rows.drain(..) {
+            let (result, error) = match row {
+                Row::Null => (None, None),
+                Row::Result(end) => (Some(&text[std::mem::replace(&mut start, end)..end]), None),
+                Row::Error(error) => (None, Some(error)),
+            };
+            self.results.append_option(result);
+            self.errors.append_option(error);
+        }
+        text.clear();
+        Ok(())
+    }
+}
+
+/// The results and the errors. A row has one of the two, or neither if it was null.
+pub fn run(
+    job: Job,
+    column: Chunks,
+    jobs: Option<NonZeroUsize>,
+    tick: &mut dyn FnMut() -> Result<(), Error>,
+) -> Result<(Column, Column), Stop> {
+    let work =
+        move |block: &mut Option<ArrayRef>, (text, rows): &mut (String, Vec<Row>), stopped: &AtomicBool| {
+            let Some(array) = block.take() else { return };
+            let (value, mut faults) = (values(&array), Vec::new());
+            rows.extend((0..array.len()).take_while(|_| !stopped.load(Relaxed)).map(|row| {
+                let Some(record) = value(row) else { return Row::Null };
+                job.apply(record, text, &mut faults);
+                faults.pop().map_or(Row::Result(text.len()), |fault| Row::Error(fault.to_string()))
+            }));
+        };
+    let slices = Slices { chunks: column.0.into_iter(), rest: None };
+    let mut columns = pipeline::run(jobs, slices, work, Columns::default(), tick)?;
+    Ok((Column(columns.results.finish()), Column(columns.errors.finish())))
+}

@@ -1,0 +1,125 @@
+//! How a file holds its records, and where each one ends. Only brackets and quotes are looked at.
+
+use memchr::memchr3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    /// JSON Lines. A bad line says nothing about the next.
+    Lines,
+    /// Values that may span lines: one document, or several as `jq` prints them.
+    Values,
+    /// The items of one array.
+    Items,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Scan {
+    /// The offset of the byte that ends the record.
+    End(usize),
+    /// The bytes ran out; whether every bracket and string was closed by then.
+    More { closed: bool },
+    /// A string runs into a line end at this offset, so what follows cannot be told from text.
+    Broken(usize),
+}
+
+/// Finds the first byte outside all strings and brackets that `ends` a record.
+#[inline]
+pub fn scan(bytes: &[u8], ends: impl Fn(u8) -> bool) -> Scan {
+    let (mut at, mut depth) = (0, 0usize);
+    while let Some(&byte) = bytes.get(at) {
+        match byte {
+            b'"' => loop {
+                let found = bytes.get(at + 1..).and_then(|rest| memchr3(b'"', b'\\', b'\n', rest));
+                let Some(offset) = found else { return Scan::More { closed: false } };
+                at += 1 + offset;
+                match bytes[at] {
+                    b'"' => break,
+                    b'\n' => return Scan::Broken(at),
+                    _ => at += 1,
+                }
+            },
+            b'[' | b'{' => depth += 1,
+            _ if depth == 0 && ends(byte) => return Scan::End(at),
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        at += 1;
+    }
+    Scan::More { closed: depth == 0 }
+}
+
+pub fn ends_item(byte: u8) -> bool {
+    matches!(byte, b',' | b']')
+}
+
+/// The layout of a text that starts with `head`; `None` if more of it is needed.
+///
+/// `is_record` says whether the first item of an array is a record, and so the array is not.
+pub fn detect(head: &[u8], is_all: bool, is_record: &dyn Fn(&[u8]) -> bool) -> Option<Layout> {
+    const SAMPLE_LINES: usize = 64;
+    let head = head.trim_ascii_start();
+    let is_list = match head.strip_prefix(b"[").map(|items| (items, scan(items, ends_item))) {
+        Some((items, Scan::End(end))) => is_record(&items[..end]),
+        // A first line that was cut would look like this too, and the lines after it tell.
+        _ => false,
+    };
+    let lines: Vec<_> = head
+        .split(|&byte| byte == b'\n')
+        .filter(|line| !line.trim_ascii().is_empty())
+        .take(SAMPLE_LINES)
+        .collect();
+    // Inside one document, a whole value is followed by a comma or a closing bracket.
+    let stands_alone = |(index, line): (usize, &&[u8])| {
+        let is_followed_well = match lines.get(index + 1) {
+            Some(next) => !matches!(next.trim_ascii_start(), [b',' | b']' | b'}', ..]),
+            None => is_all && !is_list && lines.len() < SAMPLE_LINES,
+        };
+        is_followed_well
+            && matches!(line.trim_ascii_end(), [b'[' | b'{', .., b']' | b'}'])
+            && scan(line, |_| false) == Scan::More { closed: true }
+    };
+    if lines.iter().enumerate().any(stands_alone) {
+        return Some(Layout::Lines);
+    }
+    match head {
+        _ if is_list => Some(Layout::Items),
+        [b'[', items @ ..] if !is_all && matches!(scan(items, ends_item), Scan::More { .. }) => None,
+        _ if !is_all && lines.len() < 4 => None,
+        [b'[' | b'{', ..] => Some(Layout::Values),
+        _ => Some(Layout::Lines),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn layout(text: &str) -> Option<Layout> {
+        detect(text.as_bytes(), true, &|item| !item.trim_ascii().starts_with(b"{\"role"))
+    }
+
+    #[test]
+    fn brackets_and_commas_in_strings_end_nothing() {
+        assert_eq!(scan(br#"{"a":"],\"\\"},1"#, ends_item), Scan::End(14));
+        assert_eq!(scan(b"[\"a\n\"]", ends_item), Scan::Broken(3));
+        assert_eq!(scan(b"\"a\\", ends_item), Scan::More { closed: false });
+    }
+
+    #[test]
+    fn a_bad_first_line_does_not_hide_json_lines() {
+        for first in ["{\"messages\":[", "{\"mess", "[[", "[[]]", "[", "title"] {
+            assert_eq!(
+                layout(&format!("{first}\n{{\"messages\":[]}}\n[]\n")),
+                Some(Layout::Lines),
+                "{first}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_document_is_not_taken_for_lines() {
+        assert_eq!(layout("[\n{\"a\":1},\n{\"a\":1}\n]"), Some(Layout::Items));
+        assert_eq!(layout("[{\"a\":1},{\"a\":1}]\n"), Some(Layout::Items));
+        assert_eq!(layout("[\n{\"role\":1}\n,\n{\"role\":1}\n]"), Some(Layout::Values));
+    }
+}

@@ -1,0 +1,184 @@
+//! One file's text to blocks of whole records.
+
+use std::io::{ErrorKind, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use memchr::{memchr, memchr_iter};
+use uimessage_core::Error;
+
+use crate::input::Text;
+use crate::layout::{Layout, Scan, detect, ends_item, scan};
+use crate::{Fault, Stop};
+
+/// Large enough that locks and system calls cost little, and small enough to stay in a core's cache.
+pub const BLOCK_BYTES: usize = 512 << 10;
+
+/// A file that is no JSON must not be read into memory to its end.
+const RECORD_BYTES: usize = 512 << 20;
+
+#[derive(Default)]
+pub struct Block {
+    pub file: Arc<str>,
+    pub bytes: Vec<u8>,
+    pub records: Vec<Record>,
+}
+
+pub struct Record {
+    pub range: Range<usize>,
+    pub line: u64,
+    /// Its place in an array of records, all of which may be on one line.
+    pub index: Option<usize>,
+    /// The file ends here, with no line end.
+    pub is_last: bool,
+}
+
+impl Block {
+    pub fn place(&self, record: &Record, mut fault: Fault) -> Fault {
+        if let Some(index) = record.index {
+            let dot = if fault.path.is_empty() { "" } else { "." };
+            fault.path = format!("[{index}]{dot}{}", fault.path);
+        }
+        fault.placed(&self.file, record.line)
+    }
+}
+
+pub struct Records {
+    file: Arc<str>,
+    text: Text,
+    /// What has been read and not yet given out. It starts at the start of a record, on `line`.
+    buffer: Vec<u8>,
+    line: u64,
+    is_all: bool,
+    layout: Option<Layout>,
+    items: usize,
+}
+
+pub const CUT_ARRAY: &str = "the file ends inside its array; it was cut short";
+
+impl Records {
+    pub fn new(file: Arc<str>, text: Text) -> Self {
+        Self { file, text, buffer: Vec::new(), line: 1, is_all: false, layout: None, items: 0 }
+    }
+
+    /// Fills the block with at least one record, or says `false` at the end. See [`detect`] for `is_record`.
+    pub fn read(&mut self, block: &mut Block, is_record: &dyn Fn(&[u8]) -> bool) -> Result<bool, Stop> {
+        block.records.clear();
+        while block.records.is_empty() {
+            if self.is_all && self.buffer.is_empty() && self.layout != Some(Layout::Items) {
+                return Ok(false);
+            }
+            self.fill()?;
+            let used = self.split(&mut block.records, is_record)?;
+            if used > 0 {
+                std::mem::swap(&mut self.buffer, &mut block.bytes);
+                self.buffer.clear();
+                self.buffer.extend_from_slice(&block.bytes[used..]);
+            }
+        }
+        block.file = self.file.clone();
+        Ok(true)
+    }
+
+    /// At least doubles what is held, so a long record is scanned only twice over.
+    fn fill(&mut self) -> Result<(), Stop> {
+        let mut filled = self.buffer.len();
+        if self.is_all {
+            return Ok(());
+        } else if filled >= RECORD_BYTES {
+            let reason = "a record is over 512 MiB; expected JSON Lines, one chat, or an array of chats";
+            return Err(self.stop(Error::limit(reason), 0));
+        }
+        self.buffer.resize(BLOCK_BYTES.max(filled * 2), 0);
+        while filled < self.buffer.len() && !self.is_all {
+            match self.text.read(&mut self.buffer[filled..]) {
+                Ok(count) => (filled, self.is_all) = (filled + count, count == 0),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => {
+                    return Err(Stop::reading(&self.file, self.line + self.lines_in(0..filled), error));
+                }
+            }
+        }
+        self.buffer.truncate(filled);
+        Ok(())
+    }
+
+    /// Lists the whole records in the buffer, and gives the number of bytes that they use up.
+    fn split(&mut self, records: &mut Vec<Record>, is_record: &dyn Fn(&[u8]) -> bool) -> Result<usize, Stop> {
+        let mut at = 0;
+        loop {
+            let blank = self.buffer[at..].len() - trim_start(&self.buffer[at..]).len();
+            self.line += self.lines_in(at..at + blank);
+            at += blank;
+            let rest = &self.buffer[at..];
+            let length = match self.layout {
+                Some(Layout::Items) => match scan(rest, ends_item) {
+                    Scan::End(end) => Some(end),
+                    // The records so far go first.
+                    _ if !records.is_empty() => None,
+                    Scan::More { .. } if !self.is_all => None,
+                    Scan::More { .. } => return Err(self.stop(Error::protocol(CUT_ARRAY), 0)),
+                    Scan::Broken(end) => {
+                        let error = Error::validation("not valid JSON: a string has no closing quote");
+                        return Err(self.stop(error, self.lines_in(at..at + end)));
+                    }
+                },
+                _ if rest.is_empty() => None,
+                Some(Layout::Lines) => memchr(b'\n', rest).or(self.is_all.then_some(rest.len())),
+                Some(Layout::Values) => match scan(rest, |byte| byte == b'\n') {
+                    Scan::End(end) => Some(end),
+                    _ => self.is_all.then_some(rest.len()),
+                },
+                None => {
+                    self.layout = detect(rest, self.is_all, is_record);
+                    match self.layout {
+                        None => return Ok(at),
+                        Some(Layout::Items) => (at, self.items) = (at + 1, 0),
+                        Some(_) => {}
+                    }
+                    continue;
+                }
+            };
+            let Some(length) = length else { return Ok(at) };
+            at = self.take(at..at + length, records);
+        }
+    }
+
+    /// Notes a record, and gives the offset to go on from.
+    fn take(&mut self, range: Range<usize>, records: &mut Vec<Record>) -> usize {
+        let is_item = self.layout == Some(Layout::Items);
+        let text = &self.buffer[range.clone()];
+        let length =
+            if is_item { text.trim_ascii_end() } else { text.strip_suffix(b"\r").unwrap_or(text) }.len();
+        records.push(Record {
+            range: range.start..range.start + length,
+            line: self.line,
+            index: is_item.then_some(self.items),
+            is_last: range.end == self.buffer.len(),
+        });
+        self.items += 1;
+        if self.layout != Some(Layout::Lines) {
+            self.line += self.lines_in(range.clone());
+        }
+        if is_item && self.buffer[range.end] == b']' {
+            self.layout = None;
+        }
+        range.end + usize::from(is_item)
+    }
+
+    fn lines_in(&self, range: Range<usize>) -> u64 {
+        memchr_iter(b'\n', &self.buffer[range]).count() as u64
+    }
+
+    fn stop(&self, error: Error, lines_on: u64) -> Stop {
+        Fault::from(error).placed(&self.file, self.line + lines_on).into()
+    }
+}
+
+/// Less white space, and the byte order marks that joining files leaves between records.
+fn trim_start(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.trim_ascii_start().strip_prefix("\u{feff}".as_bytes()) {
+        bytes = rest;
+    }
+    bytes.trim_ascii_start()
+}

@@ -1,0 +1,186 @@
+//! Model messages back to UI messages.
+
+use foldhash::HashMap;
+
+use super::restore_tool::Call;
+use super::{content_url, list};
+use crate::json::{Kind, Source, Value};
+use crate::schema::Rule::{Anything, MapOf, Object, OneOf, Text};
+use crate::schema::message::{FILENAME, MEDIA_TYPE, TEXT, TOOL_CALL_ID, URL};
+use crate::schema::{Field, mismatch, optional, read, required, tag};
+use crate::{Error, Place, Result, object};
+
+pub(super) const OPTIONS: Field = optional("providerOptions", MapOf(&Object));
+const ROLE: Field = required("role", OneOf(&["system", "user", "assistant", "tool"]));
+
+/// Each run of assistant and tool messages becomes one message, with a step for each assistant message.
+pub fn restore<S: Source>(
+    input: &Value<S>,
+    mut new_id: impl FnMut() -> Result<Value<S>>,
+) -> Result<Value<S>> {
+    let mut history = History {
+        messages: Vec::new(),
+        calls: Vec::new(),
+        by_id: HashMap::default(),
+        by_approval: HashMap::default(),
+    };
+    for (index, message) in list(input)?.items().enumerate() {
+        history.add(&message).at(index).at("messages")?;
+    }
+    let finish = |slot| match slot {
+        Slot::Part(part) => part,
+        Slot::Call(index) => history.calls[index].to_part(),
+    };
+    let messages = history.messages.into_iter().map(|(role, slots)| {
+        Ok(object! { "id": new_id()?, "role": role, "parts": slots.into_iter().map(finish).collect::<Value<S>>() })
+    });
+    messages.collect()
+}
+
+enum Slot<S> {
+    Part(Value<S>),
+    /// A tool part, which later messages may still add to.
+    Call(usize),
+}
+
+struct History<S> {
+    messages: Vec<(Value<S>, Vec<Slot<S>>)>,
+    calls: Vec<Call<S>>,
+    /// The latest call with each id: some providers number their calls afresh in each step.
+    by_id: HashMap<String, usize>,
+    by_approval: HashMap<String, usize>,
+}
+
+impl<S: Source> History<S> {
+    fn add(&mut self, message: &Value<S>) -> Result<()> {
+        let [role, content, options] = read(message, &[ROLE, required("content", Anything), OPTIONS])?;
+        let mut slots = Vec::new();
+        if role.is("assistant") {
+            slots.push(Slot::Part(object! { "type": "step-start" }));
+        }
+        match (content.kind(), &*role.str()) {
+            (Kind::String, "assistant") if content.is("") => {}
+            (Kind::String, "system" | "user" | "assistant") => {
+                slots.push(Slot::Part(
+                    object! { "type": "text", "text": content, "providerMetadata": options },
+                ));
+            }
+            (Kind::Array, role @ ("user" | "assistant" | "tool")) => {
+                for (index, part) in content.items().enumerate() {
+                    slots.extend(self.part(role, &part).at(index).at("content")?);
+                }
+            }
+            (_, "system") => return Err(mismatch(&content, "a string").at("content")),
+            (_, "tool") => return Err(mismatch(&content, "an array").at("content")),
+            _ => return Err(mismatch(&content, "a string or an array").at("content")),
+        }
+        match self.messages.last_mut() {
+            _ if role.is("tool") => {}
+            Some((last, steps)) if last.is("assistant") && role.is("assistant") => steps.append(&mut slots),
+            _ => self.messages.push((role, slots)),
+        }
+        Ok(())
+    }
+
+    /// `None` for a part that only adds to an earlier call.
+    fn part(&mut self, role: &str, part: &Value<S>) -> Result<Option<Slot<S>>> {
+        let kind = tag(part, "type")?;
+        let restored = match (role, &*kind.str()) {
+            ("user" | "assistant", "text") | ("assistant", "reasoning") => {
+                let [text, options] = read(part, &[TEXT, OPTIONS])?;
+                object! { "type": &kind, "text": text, "providerMetadata": options }
+            }
+            ("user" | "assistant", "file") | ("assistant", "reasoning-file") => file(&kind, part)?,
+            ("user", "image") => {
+                let [image] = read(part, &[required("image", Anything)])?;
+                let media_type = part.get("mediaType").or("image/*");
+                file(&"file".into(), &part.with("data", image).with("mediaType", media_type))?
+            }
+            ("assistant", "custom") => {
+                let [kind, options] = read(part, &[required("kind", Text), OPTIONS])?;
+                object! { "type": "custom", "kind": kind, "providerMetadata": options }
+            }
+            ("assistant", "tool-call") => {
+                self.calls.push(Call::new(part)?);
+                self.by_id.insert(part.get("toolCallId").str().into_owned(), self.calls.len() - 1);
+                return Ok(Some(Slot::Call(self.calls.len() - 1)));
+            }
+            ("assistant" | "tool", "tool-result") => {
+                let call = find(&self.by_id, part, TOOL_CALL_ID, "tool-call")?;
+                return self.calls[call].add_result(part).map(|()| None);
+            }
+            ("assistant", "tool-approval-request") => {
+                let call = find(&self.by_id, part, TOOL_CALL_ID, "tool-call")?;
+                self.by_approval.insert(part.get("approvalId").str().into_owned(), call);
+                return self.calls[call].add_request(part).map(|()| None);
+            }
+            ("tool", "tool-approval-response") => {
+                let call =
+                    find(&self.by_approval, part, required("approvalId", Text), "tool-approval-request")?;
+                return self.calls[call].add_response(part).map(|()| None);
+            }
+            _ => {
+                return Err(Error::validation(format!("not a type of part for the role `{role}`")).at("type"));
+            }
+        };
+        Ok(Some(Slot::Part(restored)))
+    }
+}
+
+/// The call that the id in `field` refers to.
+fn find<S: Source>(
+    calls: &HashMap<String, usize>,
+    part: &Value<S>,
+    field: Field,
+    origin: &str,
+) -> Result<usize> {
+    let [id] = read(part, &[field])?;
+    calls.get(&*id.str()).copied().ok_or_else(|| {
+        Error::validation(format!("no earlier `{origin}` has this id; add it, or remove this part"))
+            .at(field.key)
+    })
+}
+
+fn file<S: Source>(kind: &Value<S>, part: &Value<S>) -> Result<Value<S>> {
+    let [media_type, filename, data, options] =
+        read(part, &[MEDIA_TYPE, FILENAME, required("data", Anything), OPTIONS])?;
+    let (url, reference) = file_data(&data, &media_type).at("data")?;
+    Ok(object! {
+        "type": kind, "mediaType": media_type, "filename": filename, "url": url,
+        "providerReference": reference, "providerMetadata": options,
+    })
+}
+
+/// The URL of a file, which is empty for one that only a provider holds, and the reference to it there.
+fn file_data<S: Source>(data: &Value<S>, media_type: &Value<S>) -> Result<(Value<S>, Value<S>)> {
+    let url = match (data.kind(), &*data.get("type").str()) {
+        (Kind::String, _) => content_url(data, media_type),
+        (Kind::Object, "url") => read(data, &[URL]).map(|[url]| url)?,
+        (Kind::Object, "data") => {
+            read(data, &[required("data", Text)]).map(|[data]| content_url(&data, media_type))?
+        }
+        (Kind::Object, "text") => {
+            read(data, &[TEXT]).map(|[text]| text_url(&text.str(), &media_type.str()).into())?
+        }
+        (Kind::Object, "reference") => {
+            return read(data, &[required("reference", MapOf(&Text))])
+                .map(|[reference]| ("".into(), reference));
+        }
+        (Kind::Object, "") if data.entries().all(|(_, id)| id.kind() == Kind::String) => {
+            return Ok(("".into(), data.clone()));
+        }
+        _ => {
+            return Err(mismatch(
+                data,
+                "a URL, base64, or an object whose `type` is url, data, text or reference",
+            ));
+        }
+    };
+    Ok((url, Value::Absent))
+}
+
+/// In base64, because the SDK reads no other kind of data URL.
+fn text_url(text: &str, media_type: &str) -> String {
+    use base64::Engine;
+    format!("data:{media_type};base64,{}", base64::engine::general_purpose::STANDARD.encode(text))
+}
