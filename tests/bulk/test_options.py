@@ -1,0 +1,113 @@
+"""Each option gives what the function for one chat gives."""
+
+import json
+import warnings
+from pathlib import Path
+
+import pytest
+
+import uimessage as ui
+from bulk.transcripts import lines, parsed, record, run
+from chat import assistant, call, user
+from generate import Inputs
+from uimessage import bulk
+from uimessage.providers import anthropic, openai_chat, openai_responses
+
+SYSTEM = {"id": "s", "role": "system", "parts": [{"type": "text", "text": "Be brief."}]}
+STOPPED = [SYSTEM, user(), assistant(call(state="input-available", output=None)), user()]
+MODEL = ui.convert_to_model_messages(STOPPED)
+
+
+def command(record, *options):
+    result = run("convert", *options, input=lines([record]))
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_incomplete_calls_are_kept_dropped_or_mended():
+    ignored = ui.convert_to_model_messages(STOPPED, ignore_incomplete_tool_calls=True)
+    results = [command(STOPPED, *option) for option in ([], ["--ignore-incomplete-tool-calls"], ["--repair"])]
+    assert results == [MODEL, ignored, ui.repair_model_messages(MODEL)]
+    assert list(map(len, results)) == [4, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("to", "provider", "key"),
+    [("openai-chat", openai_chat, "messages"), ("openai-responses", openai_responses, "input")],
+)
+def test_openai_messages_take_the_place_of_the_chat(to, provider, key):
+    expected = provider.to_request(MODEL)[key]
+    assert command(STOPPED, "--to", to) == expected
+    assert command({"id": 1, "messages": STOPPED}, "--to", to) == {"id": 1, "messages": expected}
+
+
+def test_anthropics_system_prompt_is_neither_lost_nor_written_over_another():
+    request = anthropic.to_request(MODEL)
+    assert command(STOPPED, "--to", "anthropic") == request
+    assert command({"id": 1, "messages": STOPPED}, "--to", "anthropic") == {"id": 1, **request}
+    clash = run("convert", "--to", "anthropic", input=lines([{"system": "crm", "messages": STOPPED}]))
+    assert clash.stderr.startswith("<stdin>:1: system: ")
+
+
+def test_hooks_give_what_they_give_for_one_chat():
+    search = ui.Tool(to_model_output=lambda result: {"type": "json", "value": [result.input, result.output]})
+    hooks = {
+        "tools": {"search": search, "tool-box": ui.Tool()},
+        "convert_data_part": lambda part: {"type": "text", "text": part["id"]} if "id" in part else None,
+    }
+    chats = [Inputs(seed).history() for seed in range(300)]
+    Path("in").write_bytes(b"".join(json.dumps(chat).encode() + b"\n" for chat in chats))
+    bulk.convert("in", "out", jobs=3, **hooks)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        expected = [json.loads(ui.convert_json(chat, **hooks)) for chat in chats]
+        assert expected != [json.loads(ui.convert_json(chat)) for chat in chats]
+    assert parsed(Path("out").read_bytes()) == expected
+
+
+HOOKS = """
+import types, uimessage
+
+async def shorten(result):
+    return {"type": "text", "value": "short"}
+
+tools = {"f": uimessage.Tool(to_model_output=shorten)}
+keywords = {"tools": tools, "convert_data_part": None}
+namespace = types.SimpleNamespace(tools=tools)
+"""
+
+
+@pytest.mark.parametrize("name", ["tools", "keywords", "namespace"])
+def test_hooks_are_found_in_the_working_folder(name):
+    Path("app.py").write_text(HOOKS)
+    assert (
+        command(record(0), "--hooks", f"app:{name}")["messages"][2]["content"][0]["output"]["value"]
+        == "short"
+    )
+
+
+@pytest.mark.parametrize("name", ["app", "nowhere:tools", "app:nothing", "app:shorten"])
+def test_hooks_that_cannot_be_used_are_a_usage_error(name):
+    Path("app.py").write_text(HOOKS)
+    assert run("convert", "--hooks", name).returncode == 2
+
+
+def test_a_hook_that_raises_makes_its_record_a_bad_one():
+    Path("in").write_bytes(lines([[user()], record(0)]))
+    tools = {"f": ui.Tool(to_model_output=lambda result: result.output["none"])}
+    with pytest.raises(
+        ui.ValidationError, match=r"^in:2: messages: to_model_output of `f` raised Key"
+    ) as caught:
+        bulk.convert("in", "out", tools=tools)
+    assert isinstance(caught.value.__cause__, KeyError)
+    assert bulk.convert("in", "out", tools=tools, rejects="rejects").rejected == 1
+
+
+@pytest.mark.parametrize("option", [{"to": "gemini"}, {"jobs": 0}])
+def test_a_wrong_option_is_named(option):
+    with pytest.raises(ValueError, match=f"^{next(iter(option))}: expected"):
+        bulk.convert("in", "out", **option)
+
+
+@pytest.mark.parametrize("name", ["convert", "validate", "upgrade", "assemble", "check"])
+def test_help_has_examples(name):
+    assert f"uimessage {name} " in run(name, "--help").stdout.decode().partition("Examples:")[2]
