@@ -25,7 +25,7 @@ DISTINCT_CHATS = 2000
 
 
 class Chats(random.Random):
-    """Chats of about 17 KB: prose with a little non-ASCII, and a table from a tool in half of the replies."""
+    """Chats of about 16 KB: prose with a little non-ASCII, and a table from a tool in half of the replies."""
 
     def words(self, most: int) -> str:
         return " ".join(self.choices(WORDS, k=self.randint(most // 10 + 1, most)))
@@ -81,9 +81,7 @@ def measure(name: str, command: Sequence[str | Path], source: Path) -> float:
         usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6,
     )
     cpu = usage.ru_utime + usage.ru_stime
-    print(
-        f"{name:<24}{size:>7.0f} MB{seconds:>8.2f} s{size / seconds:>7.0f} MB/s{cpu:>8.2f} s CPU{peak:>6.0f} MB peak"
-    )
+    print(f"{name:<10}{size:>6.0f} MB{seconds:>8.2f} s{cpu:>8.2f} s of CPU{peak:>6.0f} MB at the peak")
     return seconds
 
 

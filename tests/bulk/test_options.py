@@ -1,13 +1,14 @@
 """Each option gives what the function for one chat gives."""
 
 import json
+import time
 import warnings
 from pathlib import Path
 
 import pytest
 
 import uimessage as ui
-from bulk.transcripts import lines, parsed, record, run
+from bulk.transcripts import BAD, lines, parsed, record, run
 from chat import assistant, call, user
 from generate import Inputs
 from uimessage import bulk
@@ -111,3 +112,18 @@ def test_a_wrong_option_is_named(option):
 @pytest.mark.parametrize("name", ["convert", "validate", "upgrade", "assemble", "check"])
 def test_help_has_examples(name):
     assert f"uimessage {name} " in run(name, "--help").stdout.decode().partition("Examples:")[2]
+
+
+def test_no_hook_is_still_running_when_a_failure_is_raised():
+    Path("in").write_bytes(lines([record(0), BAD, *[record(1, 9000)] * 200]))
+    begun, ended = [], []
+
+    def slow(result):
+        begun.append(True)
+        time.sleep(0.01)
+        ended.append(True)
+        return []
+
+    with pytest.raises(ui.ValidationError, match=r"^in:2: "):
+        bulk.convert("in", "out", tools={"f": ui.Tool(to_model_output=slow)}, jobs=4)
+    assert len(begun) == len(ended) > 0

@@ -51,11 +51,11 @@ pub enum Capture {
 }
 
 impl Capture {
-    pub fn open(file: Arc<str>, text: Text) -> Result<Self, Stop> {
-        let mut text = BufReader::new(text);
-        let mut head = Vec::new();
-        while head.trim_ascii().is_empty() {
-            let count = text.by_ref().take(64).read_to_end(&mut head);
+    pub fn open(file: Arc<str>, mut text: Text) -> Result<Self, Stop> {
+        let (mut head, mut blank) = (Vec::new(), 0);
+        while head[blank..].trim_ascii().is_empty() {
+            blank = head.len();
+            let count = text.by_ref().take(4096).read_to_end(&mut head);
             if count.map_err(|error| Stop::reading(&file, 1, error))? == 0 {
                 break;
             }

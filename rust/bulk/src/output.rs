@@ -4,12 +4,15 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use flate2::write::GzEncoder;
 use tempfile::TempPath;
 
 use crate::Stop;
 use crate::input::{is_standard, name_of};
+
+const FLUSH_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy)]
 pub enum Compression {
@@ -67,7 +70,8 @@ pub struct Output {
     name: Arc<str>,
     /// `None` for standard output.
     file: Option<File>,
-    is_draft: bool,
+    /// Only a draft has one.
+    flusher: Option<Flusher>,
     is_empty: bool,
     pub compression: Option<Compression>,
 }
@@ -92,7 +96,10 @@ impl Output {
         }
         .map_err(Stop::io(&name))?;
         let compression = Compression::of(path);
-        Ok((Self { name, file, is_draft: draft.is_some(), is_empty: true, compression }, draft))
+        Ok((
+            Self { name, file, flusher: draft.is_some().then(Flusher::default), is_empty: true, compression },
+            draft,
+        ))
     }
 
     /// Writes the lines, and leaves them empty.
@@ -109,6 +116,9 @@ impl Output {
             Some(file) => file.write_all(bytes)?,
             None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())?,
         }
+        if let (Some(file), Some(flusher)) = (&self.file, &mut self.flusher) {
+            flusher.wrote(bytes.len(), file)?;
+        }
         self.is_empty = false;
         lines.text.clear();
         lines.packed.clear();
@@ -121,11 +131,35 @@ impl Output {
             // An archive of nothing still has a header.
             self.send(&mut Lines::default()).map_err(Stop::io(&self.name))?;
         }
-        self.file
+        let (Some(file), Some(mut flusher)) = (self.file.take(), self.flusher.take()) else { return Ok(()) };
+        flusher.wait().and_then(|()| file.sync_all()).map_err(Stop::io(&self.name))
+    }
+}
+
+/// Sends a draft to the disk while it grows, so that little is left to wait for at the end.
+#[derive(Default)]
+struct Flusher {
+    unflushed: usize,
+    running: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Flusher {
+    fn wrote(&mut self, bytes: usize, file: &File) -> io::Result<()> {
+        self.unflushed += bytes;
+        if self.unflushed >= FLUSH_BYTES && self.running.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.wait()?;
+            let file = file.try_clone()?;
+            *self =
+                Self { unflushed: 0, running: Some(thread::Builder::new().spawn(move || file.sync_data())?) };
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write to one flush only, so each one's result counts.
+    fn wait(&mut self) -> io::Result<()> {
+        self.running
             .take()
-            .filter(|_| self.is_draft)
-            .map_or(Ok(()), |file| file.sync_all())
-            .map_err(Stop::io(&self.name))
+            .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())))
     }
 }
 

@@ -8,17 +8,20 @@
 
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Condvar, LockResult, Mutex, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use uimessage_core::Error;
 
 use crate::Stop;
 
 const TICK: Duration = Duration::from_millis(50);
+
+/// How long a run that has stopped waits for work in hand, so that no hook runs on behind the caller's back.
+const GRACE: Duration = Duration::from_secs(1);
 
 pub trait Reader: Send + 'static {
     type Block: Default;
@@ -46,6 +49,7 @@ struct Shared<R, W> {
     writing: Mutex<(Option<W>, u64)>,
     turn: Condvar,
     stopped: AtomicBool,
+    working: AtomicUsize,
 }
 
 /// `work` is given a flag that rises when the run is over. `tick` is called on this thread, often.
@@ -61,6 +65,7 @@ pub fn run<R: Reader, W: Writer>(
         writing: Mutex::new((Some(writer), 0)),
         turn: Condvar::new(),
         stopped: AtomicBool::new(false),
+        working: AtomicUsize::new(0),
     });
     let (work, (sender, outcomes)) = (Arc::new(work), mpsc::channel());
     let jobs = jobs.or(thread::available_parallelism().ok()).map_or(1, usize::from);
@@ -89,8 +94,12 @@ pub fn run<R: Reader, W: Writer>(
     };
     let outcome = watch();
     // No lock here: a stuck thread may hold it. Threads that wait for their turn are woken when it passes.
-    shared.stopped.store(true, Relaxed);
+    shared.stopped.store(true, SeqCst);
     shared.turn.notify_all();
+    let deadline = Instant::now() + GRACE;
+    while shared.working.load(SeqCst) > 0 && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(1));
+    }
     outcome
 }
 
@@ -100,11 +109,13 @@ impl<R: Reader, W: Writer> Shared<R, W> {
         let (mut block, mut done) = Default::default();
         while let Some((number, read)) = self.read(&mut block) {
             if let Ok(true) = read {
+                self.working.fetch_add(1, SeqCst);
                 work(&mut block, &mut done, &self.stopped);
+                self.working.fetch_sub(1, SeqCst);
             }
-            let waits = |state: &mut (Option<W>, u64)| state.1 != number && !self.stopped.load(Relaxed);
+            let waits = |state: &mut (Option<W>, u64)| state.1 != number && !self.stopped.load(SeqCst);
             let mut state = unpoisoned(self.turn.wait_while(unpoisoned(self.writing.lock()), waits));
-            let Some(mut writer) = state.0.take().filter(|_| !self.stopped.load(Relaxed)) else { break };
+            let Some(mut writer) = state.0.take().filter(|_| !self.stopped.load(SeqCst)) else { break };
             // A failure to read waits for its turn too, so the first fault in the input is the one reported.
             if !read? {
                 return writer.close().map(|()| Some(writer));
@@ -120,7 +131,7 @@ impl<R: Reader, W: Writer> Shared<R, W> {
 
     fn read(&self, block: &mut R::Block) -> Option<(u64, Result<bool, Stop>)> {
         let mut state = unpoisoned(self.reading.lock());
-        let mut reader = state.0.take().filter(|_| !self.stopped.load(Relaxed))?;
+        let mut reader = state.0.take().filter(|_| !self.stopped.load(SeqCst))?;
         let (number, read) = (state.1, reader.read(block));
         *state = (matches!(read, Ok(true)).then_some(reader), number + 1);
         Some((number, read))
@@ -128,7 +139,7 @@ impl<R: Reader, W: Writer> Shared<R, W> {
 
     fn stop(&self) {
         let _no_thread_is_about_to_wait = self.writing.lock();
-        self.stopped.store(true, Relaxed);
+        self.stopped.store(true, SeqCst);
         self.turn.notify_all();
     }
 }

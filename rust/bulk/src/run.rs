@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use base64::Engine;
 use same_file::Handle;
@@ -42,7 +42,7 @@ pub fn run(job: Job, files: &Files, watch: Watch<'_>) -> Result<Report, Stop> {
     let reader = |opened| Transcripts { job: job.clone(), opened, current: None };
     let job = job.clone();
     let work = move |block: &mut Block, done: &mut Done, stopped: &AtomicBool| {
-        for record in block.records.iter().take_while(|_| !stopped.load(Relaxed)) {
+        for record in block.records.iter().take_while(|_| !stopped.load(SeqCst)) {
             let (bytes, mut faults) = (&block.bytes[record.range.clone()], Vec::new());
             job.apply(bytes, &mut done.lines.text, &mut faults);
             if faults.is_empty() {
@@ -169,11 +169,11 @@ pub fn drive<R: Reader>(
             done.lines.pack(compression);
         },
         Outputs { output, rejects, goes_on, report },
-        &mut || watch(Progress { read: read.load(Relaxed), total }),
+        &mut || watch(Progress { read: read.load(SeqCst), total }),
     )?;
     // Rejects first: there must never be a new output without the records that it lacks.
     [rejects_draft, output_draft].into_iter().flatten().flatten().try_for_each(Draft::commit)?;
-    Ok(Report { bytes_read: read.load(Relaxed), ..outputs.report })
+    Ok(Report { bytes_read: read.load(SeqCst), ..outputs.report })
 }
 
 fn check_distinct(files: &Files, inputs: &Inputs) -> Result<(), Stop> {

@@ -3,7 +3,7 @@
 mod ffi;
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use arrow_array::builder::LargeStringBuilder;
 use arrow_array::cast::AsArray;
@@ -123,7 +123,7 @@ pub fn run(
         move |block: &mut Option<ArrayRef>, (text, rows): &mut (String, Vec<Row>), stopped: &AtomicBool| {
             let Some(array) = block.take() else { return };
             let (value, mut faults) = (values(&array), Vec::new());
-            rows.extend((0..array.len()).take_while(|_| !stopped.load(Relaxed)).map(|row| {
+            rows.extend((0..array.len()).take_while(|_| !stopped.load(SeqCst)).map(|row| {
                 let Some(record) = value(row) else { return Row::Null };
                 job.apply(record, text, &mut faults);
                 faults.pop().map_or(Row::Result(text.len()), |fault| Row::Error(fault.to_string()))

@@ -11,7 +11,9 @@ use crate::{Error, Place, Result, object};
 #[inline]
 pub(super) fn is_old_part<S: Source>(part: &Value<S>) -> bool {
     let has = |key| part.get(key).is_set();
-    match &*part.get("type").str() {
+    // `type` nearly always comes first, and `get` would read on to the last key.
+    let Some((_, kind)) = part.entries().find(|(key, _)| key.is("type")) else { return false };
+    match &*kind.str() {
         "tool-invocation" => has("toolInvocation") && !has("toolCallId"),
         "reasoning" => !has("text") && (has("reasoning") || has("details")),
         "file" => !has("url") && !has("mediaType") && (has("mimeType") || has("data")),
