@@ -139,7 +139,8 @@ class Run:
     # Producers
 
     def _spawn(self, work: Callable[..., Awaitable[object]], *arguments: object) -> asyncio.Task[None]:
-        task = asyncio.create_task(self._produce(work, arguments))
+        # Not `create_task`: an eager task factory would start the work before it is on record.
+        task = asyncio.Task(self._produce(work, arguments), loop=asyncio.get_running_loop())
         self._producers.add(task)
         task.add_done_callback(self._retire)
         return task
@@ -183,8 +184,7 @@ class Run:
             self._discard(source)
         else:
             task = self._spawn(self._follow if isinstance(source, Run) else self.pump, source)
-            if not task.done():
-                self.owned[task] = source
+            self.owned[task] = source
 
     async def pump(self, source: AsyncIterable[object]) -> None:
         """Send a source's chunks from the calling task, and close it."""
