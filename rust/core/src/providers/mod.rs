@@ -6,7 +6,11 @@
 mod call_ids;
 mod content;
 mod keys;
+mod out;
+mod transcoder;
 
+pub use self::out::{Fault, Report, Usage};
+pub use self::transcoder::Transcoder;
 use crate::Result;
 use crate::json::{Source, Value};
 use crate::model::repair;
@@ -31,6 +35,12 @@ macro_rules! formats {
                 let steps = repair::steps(messages)?;
                 match self {
                     $(Self::$variant => $module::request(&steps, model),)*
+                }
+            }
+
+            fn decoder(self) -> Box<dyn transcoder::Decode> {
+                match self {
+                    $(Self::$variant => Box::<$module::Decoder>::default(),)*
                 }
             }
 

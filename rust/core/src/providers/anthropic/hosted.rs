@@ -15,15 +15,13 @@ pub const CODE_TOOLS: [(&str, &str); 3] = [
     ("text_editor_code_execution", "text_editor_code_execution"),
 ];
 
-/// What is stored of the content of a `*_tool_result` block, and whether it is an error.
-pub fn stored_output<S: Source>(block_type: &str, content: &Value<S>) -> (Value<S>, bool) {
+/// What is stored of the content of a `{tool}_tool_result` block, and whether it is an error.
+pub fn stored_output<S: Source>(tool: &str, content: &Value<S>) -> (Value<S>, bool) {
     let failed = content.get("type").str().ends_with("_error");
-    match block_type {
-        "mcp_tool_result" | "bash_code_execution_tool_result" | "text_editor_code_execution_tool_result" => {
-            (content.clone(), false)
-        }
-        "code_execution_tool_result" if !failed => (content.clone(), false),
-        "tool_search_tool_result" if !failed => (respell(&content.get("tool_references"), camel_case), false),
+    match tool {
+        "mcp" | "bash_code_execution" | "text_editor_code_execution" => (content.clone(), false),
+        "code_execution" if !failed => (content.clone(), false),
+        "tool_search" if !failed => (respell(&content.get("tool_references"), camel_case), false),
         _ => (respell(content, camel_case), failed),
     }
 }

@@ -2,5 +2,7 @@
 
 mod hosted;
 mod request;
+mod stream;
 
 pub use request::{request, tool};
+pub use stream::Decoder;

@@ -1,5 +1,8 @@
 //! OpenAI's Responses.
 
+mod builtin;
 mod request;
+mod stream;
 
 pub use request::{request, tool};
+pub use stream::Decoder;

@@ -1,0 +1,9 @@
+"""One module for each wire format: `openai_chat`, `openai_responses` and `anthropic`.
+
+Each has `to_request`, `from_stream` and `Model`. None imports a vendor's SDK; a `Model` is given its client.
+"""
+
+from uimessage._relay import Response
+from uimessage._stream_text import LanguageModel
+
+__all__ = ["LanguageModel", "Response"]

@@ -1,0 +1,66 @@
+"""What the models of all formats share: a vendor's client makes the request, and its raw bytes come back."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from uimessage import _core
+from uimessage._relay import Response, provider_error
+from uimessage.types import ModelMessage
+
+
+@lru_cache(maxsize=32)
+def _parameters(create: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(create).parameters)
+
+
+class ClientModel(ABC):
+    format: str
+    _history_key: ClassVar[str]
+
+    def __init__(self, client: Any, name: str, **settings: Any) -> None:
+        self.client, self.name = client, name
+        self.settings = {
+            key: value for key, value in (self._defaults() | settings).items() if value is not None
+        }
+        resource = self._resource()
+        if not inspect.iscoroutinefunction(inspect.unwrap(resource.create)):
+            raise TypeError(f"expected the vendor's async client, not {type(client).__name__}")
+        self._create: Callable[..., Any] = resource.with_streaming_response.create
+        self._known = _parameters(type(resource).create)
+
+    @abstractmethod
+    def _resource(self) -> Any:
+        """The part of the client that has `create`."""
+
+    @abstractmethod
+    def _defaults(self) -> dict[str, Any]: ...
+
+    def _arguments(
+        self, messages: Sequence[ModelMessage], tools: Sequence[Mapping[str, Any]]
+    ) -> dict[str, Any]:
+        # By way of JSON, so that the request has no value that the client could not write.
+        request = _core.to_request(self.format, _core.dumps(messages), self.name)
+        settings = dict(self.settings)
+        if tools := [*settings.pop("tools", ()), *tools]:
+            request["tools"] = tools
+        # The client walks its arguments in Python, which for a long history costs more than all the rest.
+        body = request | settings.pop("extra_body", {})
+        body |= {key: settings.pop(key) for key in settings.keys() - self._known}
+        return settings | {"model": self.name, self._history_key: [], "stream": True, "extra_body": body}
+
+    @asynccontextmanager
+    async def respond(
+        self, messages: Sequence[ModelMessage], tools: Sequence[Mapping[str, Any]]
+    ) -> AsyncIterator[Response]:
+        """Make one request on entering, and release its connection on leaving."""
+        request = self._create(**self._arguments(messages, tools))
+        async with AsyncExitStack() as stack:
+            try:
+                response = await stack.enter_async_context(request)
+            except Exception as cause:
+                raise provider_error(cause) from cause
+            yield Response(response.iter_bytes(), response.request_id)

@@ -1,0 +1,33 @@
+"""Anthropic's Messages."""
+
+from typing import Any
+
+from uimessage import _core, _model_stream
+from uimessage._model_stream import EventSource, ModelStream
+from uimessage.providers._client import ClientModel
+from uimessage.types import Messages
+
+__all__ = ["Model", "from_stream", "to_request"]
+
+
+def to_request(model_messages: Messages) -> dict[str, Any]:
+    """Mended model messages as `messages` and any `system`, for `client.messages.create`."""
+    return _core.to_request(Model.format, model_messages)
+
+
+def from_stream(source: EventSource) -> ModelStream:
+    """The reply in a streamed response, given as its raw bytes or as the SDK's event objects."""
+    return _model_stream.from_stream(Model.format, source)
+
+
+class Model(ClientModel):
+    """A model behind an `AsyncAnthropic` client. `settings` go into each request; `None` drops a default."""
+
+    format = "anthropic"
+    _history_key = "messages"
+
+    def _resource(self) -> Any:
+        return self.client.beta.messages if "betas" in self.settings else self.client.messages
+
+    def _defaults(self) -> dict[str, Any]:
+        return {"max_tokens": 8192}

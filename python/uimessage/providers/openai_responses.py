@@ -1,0 +1,37 @@
+"""OpenAI's Responses."""
+
+from typing import Any
+
+from uimessage import _core, _model_stream
+from uimessage._model_stream import EventSource, ModelStream
+from uimessage.providers._client import ClientModel
+from uimessage.types import Messages
+
+__all__ = ["Model", "from_stream", "to_request"]
+
+
+def to_request(model_messages: Messages) -> dict[str, Any]:
+    """Mended model messages as `input`, for `client.responses.create`. No item needs `store=True`."""
+    return _core.to_request(Model.format, model_messages)
+
+
+def from_stream(source: EventSource) -> ModelStream:
+    """The reply in a streamed response, given as its raw bytes or as the SDK's event objects."""
+    return _model_stream.from_stream(Model.format, source)
+
+
+class Model(ClientModel):
+    """A model behind an `AsyncOpenAI` client. `settings` go into each request; `None` drops a default."""
+
+    format = "openai-responses"
+    _history_key = "input"
+
+    def _resource(self) -> Any:
+        return self.client.responses
+
+    def _defaults(self) -> dict[str, Any]:
+        # Models that do not reason refuse to be asked for their reasoning.
+        reasons = not (
+            self.name.startswith(("gpt-3", "gpt-4", "chatgpt", "ft:gpt-4")) or "-chat" in self.name
+        )
+        return {"store": False, "include": ["reasoning.encrypted_content"] if reasons else None}

@@ -1,0 +1,276 @@
+//! The events of a message to chunks.
+
+use foldhash::HashMap;
+
+use super::hosted::{CODE_TOOLS, stored_output};
+use crate::chunk::{Fields, Lane};
+use crate::json::{Document, Kind, Value, string};
+use crate::providers::Usage;
+use crate::providers::keys::{camel_case, respell};
+use crate::providers::out::{Call, Out, Prose, Runner, body, count, document_source, fault, url_source};
+use crate::providers::transcoder::Decode;
+use crate::{Error, Result, object};
+
+#[derive(Default)]
+pub struct Decoder {
+    blocks: HashMap<Option<u64>, Block>,
+    /// The id of the message that has started and not stopped.
+    message: Option<String>,
+    stop_reason: String,
+    /// As the provider counts, with cached tokens apart from the input.
+    usage: Usage,
+}
+
+enum Block {
+    /// With the JSON of each citation.
+    Text(Prose, Vec<String>),
+    /// With its signature.
+    Thinking(Prose, String),
+    /// With the JSON of the block as it started.
+    Call(Call, String),
+}
+
+impl Decode for Decoder {
+    fn event(&mut self, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        let index = count(&event.get("index"));
+        match body(&event.get("type")) {
+            "content_block_delta" => {
+                return self
+                    .blocks
+                    .get_mut(&index)
+                    .map_or(Ok(()), |block| block.add(&event.get("delta"), out));
+            }
+            "content_block_start" => {
+                self.blocks
+                    .extend(Block::start(&event.get("content_block"), out)?.map(|block| (index, block)));
+            }
+            "content_block_stop" => self.blocks.remove(&index).map_or(Ok(()), |block| block.stop(out))?,
+            "message_start" => self.start(&event.get("message"), out)?,
+            "message_delta" => self.update(&event.get("delta"), &event.get("usage"), out),
+            "message_stop" => {
+                self.message = None;
+                out.report().paused = self.stop_reason == "pause_turn";
+                out.report().finish_reason = Some(match &*self.stop_reason {
+                    "end_turn" | "stop_sequence" | "pause_turn" => "stop",
+                    "tool_use" => "tool-calls",
+                    "max_tokens" | "model_context_window_exceeded" => "length",
+                    "refusal" => "content-filter",
+                    _ => "other",
+                });
+            }
+            "error" => return Err(fault(&with_status(&event.get("error")))),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// An error in a stream has no status, but its type stands for one.
+fn with_status<'a>(error: &Fields<'a>) -> Fields<'a> {
+    let status: i64 = match body(&error.get("type")) {
+        "invalid_request_error" => 400,
+        "authentication_error" => 401,
+        "billing_error" => 402,
+        "permission_error" => 403,
+        "not_found_error" => 404,
+        "request_too_large" => 413,
+        "rate_limit_error" => 429,
+        "api_error" => 500,
+        "timeout_error" => 504,
+        "overloaded_error" => 529,
+        _ => return error.clone(),
+    };
+    error.with("status", status)
+}
+
+impl Decoder {
+    fn start(&mut self, message: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        let id = message.get("id");
+        match &self.message {
+            Some(open) if *open == id.str() => return Ok(()),
+            Some(_) => return Err(Error::protocol("the provider started a message inside another")),
+            None => self.message = Some(id.str().into_owned()),
+        }
+        out.report().finish_reason = None;
+        out.report().identify(message);
+        self.update(message, &message.get("usage"), out);
+        // When code calls a tool, the message may come whole.
+        for block in message.get("content").items() {
+            Block::start(&block, out)?.map_or(Ok(()), |block| block.stop(out))?;
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, message: &Fields<'_>, usage: &Fields<'_>, out: &mut Out<'_>) {
+        if let Some(reason) = message.get("stop_reason").text() {
+            self.stop_reason = reason.into_owned();
+        }
+        // The totals leave out what a compaction used.
+        let compactions: Vec<_> =
+            usage.get("iterations").items().filter(|pass| pass.get("type").is("compaction")).collect();
+        let read = |key, earlier: Option<u64>| {
+            let total = count(&usage.get(key));
+            total
+                .map(|total| {
+                    compactions
+                        .iter()
+                        .filter_map(|pass| count(&pass.get(key)))
+                        .fold(total, u64::saturating_add)
+                })
+                .or(earlier)
+        };
+        let own = &mut self.usage;
+        *own = Usage {
+            input: read("input_tokens", own.input),
+            output: read("output_tokens", own.output),
+            cached: read("cache_read_input_tokens", own.cached),
+            cache_write: read("cache_creation_input_tokens", own.cache_write),
+            reasoning: count(&usage.get("output_tokens_details").get("thinking_tokens")).or(own.reasoning),
+        };
+        let input =
+            [own.input, own.cached, own.cache_write].into_iter().flatten().reduce(u64::saturating_add);
+        out.report().usage = Usage { input, ..*own };
+    }
+}
+
+fn metadata(own: Fields<'_>) -> Fields<'_> {
+    own.entries().next().map(|_| object! { "anthropic": &own }).into()
+}
+
+impl Block {
+    /// `None` for a block that is whole as it starts, or unknown.
+    fn start(block: &Fields<'_>, out: &mut Out<'_>) -> Result<Option<Self>> {
+        let mut open = |lane, own, key| {
+            let prose = out.open(lane, metadata(own))?;
+            out.write(&prose, body(&block.get(key))).map(|()| prose)
+        };
+        let (name, signature) = (block.get("name"), block.get("signature"));
+        let (name, runner) = match body(&block.get("type")) {
+            "text" => return Ok(Some(Self::Text(open(Lane::Text, Value::Absent, "text")?, Vec::new()))),
+            "compaction" => {
+                let own = object! { "type": "compaction", "signature": signature.or(Value::Absent) };
+                return Ok(Some(Self::Text(open(Lane::Text, own, "content")?, Vec::new())));
+            }
+            "thinking" | "redacted_thinking" => {
+                let prose = open(Lane::Reasoning, object! { "redactedData": block.get("data") }, "thinking")?;
+                return Ok(Some(Self::Thinking(prose, signature.str().into_owned())));
+            }
+            "tool_use" => (block.get("toolset_name").or(name), Runner::Application),
+            "server_tool_use" if code_tag(block).is_some() => ("code_execution".into(), Runner::Provider),
+            "server_tool_use" => (name, Runner::Provider),
+            "mcp_tool_use" => (name, Runner::Mcp),
+            kind => {
+                kind.strip_suffix("_tool_result").map_or(Ok(()), |tool| tool_result(tool, block, out))?;
+                return Ok(None);
+            }
+        };
+        let call = Call::new(&block.get("id").str(), &name.str(), runner);
+        out.start_call(&call, false)?;
+        Ok(Some(Self::Call(call, block.to_json()?)))
+    }
+
+    #[inline]
+    fn add(&mut self, delta: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        match (body(&delta.get("type")), self) {
+            ("text_delta", Self::Text(prose, _)) => out.write(prose, body(&delta.get("text")))?,
+            ("compaction_delta", Self::Text(prose, _)) => out.write(prose, body(&delta.get("content")))?,
+            ("thinking_delta", Self::Thinking(prose, _)) => out.write(prose, body(&delta.get("thinking")))?,
+            ("input_json_delta", Self::Call(call, _)) => {
+                out.write_input(call, body(&delta.get("partial_json")))?
+            }
+            ("signature_delta", Self::Thinking(_, signature)) => {
+                signature.push_str(&delta.get("signature").str())
+            }
+            ("citations_delta", Self::Text(_, citations)) => {
+                let citation = delta.get("citation");
+                citations.push(citation.to_json()?);
+                // The `source` of an application's own search result need not be a URL.
+                if !citation.get("type").is("search_result_location") {
+                    out.source(&cited_source(&citation))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn stop(self, out: &mut Out<'_>) -> Result<()> {
+        match self {
+            Self::Text(prose, citations) if citations.is_empty() => out.close(prose),
+            Self::Text(prose, citations) => {
+                let list = format!("[{}]", citations.join(","));
+                let list = Document::parse(&list)?;
+                let cite = |citation| {
+                    let source = cited_source(&citation).with("providerMetadata", metadata(citation.clone()));
+                    object! { "source": source, "citedText": citation.get("cited_text") }
+                };
+                let list = list.value();
+                out.close_with(
+                    prose,
+                    metadata(object! { "citations": &list }),
+                    list.items().map(cite).collect(),
+                )
+            }
+            Self::Thinking(prose, signature) => {
+                let own = object! { "signature": (!signature.is_empty()).then_some(signature) };
+                out.close_with(prose, metadata(own), Vec::new())
+            }
+            Self::Call(call, block) => end_call(&call, &Document::parse(&block)?.value(), out),
+        }
+    }
+}
+
+fn code_tag(block: &Fields<'_>) -> Option<&'static str> {
+    CODE_TOOLS.iter().find(|(name, _)| block.get("name").is(name)).map(|(_, tag)| *tag)
+}
+
+fn end_call(call: &Call, block: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+    let toolset = block.get("toolset_name").or(Value::Absent);
+    let metadata = metadata(object! {
+        "type": (call.runner == Runner::Mcp).then_some("mcp-tool-use"),
+        "serverName": block.get("server_name"),
+        "toolsetName": &toolset,
+        "caller": respell(&block.get("caller").or(Value::Absent), camel_case),
+    });
+    let text = string::unescape(&call.body);
+    let streamed = Document::parse(&text);
+    let input = match &streamed {
+        Ok(input) => input.value(),
+        Err(_) if text.trim().is_empty() => block.get("input").or(object! {}),
+        Err(_) => return out.end_call(call, metadata),
+    };
+    // Where several tools are stored under one name, the input says which it was.
+    let input = match (call.runner, code_tag(block)) {
+        _ if input.kind() != Kind::Object => input,
+        (Runner::Provider, Some(tag)) => input.with("type", tag),
+        _ if toolset.is_set() => input.with("action", block.get("name")),
+        _ => input,
+    };
+    out.end_call_with(call, input, metadata)
+}
+
+fn tool_result(tool: &str, block: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+    let runner = if tool == "mcp" { Runner::Mcp } else { Runner::Provider };
+    let (call, content) = (Call::new(&block.get("tool_use_id").str(), tool, runner), block.get("content"));
+    let (output, failed) = stored_output(tool, &content);
+    if failed || block.get("is_error").is_true() {
+        return out.output_error(&call, output);
+    }
+    out.output(&call, output, Value::Absent)?;
+    for page in content.items().filter(|_| tool == "web_search") {
+        let own = object! { "pageAge": page.get("page_age").or(Value::Null) };
+        out.source(&url_source(page.get("url"), page.get("title")).with("providerMetadata", metadata(own)))?;
+    }
+    Ok(())
+}
+
+fn cited_source<'a>(citation: &Fields<'a>) -> Fields<'a> {
+    let url = citation.get("url").or(citation.get("source"));
+    if url.is_set() {
+        return url_source(url, citation.get("title"));
+    }
+    let index = count(&citation.get("document_index")).unwrap_or_default();
+    let media_type = if citation.get("type").is("page_location") { "application/pdf" } else { "text/plain" };
+    let title = citation.get("document_title").or(format!("Document {index}"));
+    document_source(citation.get("file_id").or(index.to_string()), media_type, title)
+}

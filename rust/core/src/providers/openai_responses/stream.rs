@@ -1,0 +1,255 @@
+//! The events of a response to chunks.
+
+use super::builtin::{self, metadata};
+use crate::chunk::{Fields, Lane};
+use crate::json::{Document, Value, string};
+use crate::providers::Usage;
+use crate::providers::keys::{camel_case, respell};
+use crate::providers::out::{Call, Out, Prose, Runner, body, count, document_source, fault, url_source};
+use crate::providers::transcoder::Decode;
+use crate::{Result, object};
+
+#[derive(Default)]
+pub struct Decoder {
+    /// The output items that have been added and are not done.
+    items: Vec<Item>,
+    builtin: builtin::Tools,
+    has_calls: bool,
+    refused: bool,
+}
+
+struct Item {
+    /// Items are found by position, since some gateways give one a new id in every event.
+    index: Option<u64>,
+    id: String,
+    state: State,
+}
+
+enum State {
+    /// With the JSON of each annotation.
+    Message(Prose, Vec<String>),
+    /// With the number of the summary that is open. Each summary is a part.
+    Reasoning(Prose, u64),
+    Call(Call),
+}
+
+impl Decode for Decoder {
+    fn event(&mut self, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        let kind = body(&event.get("type"));
+        let response = || event.get("response");
+        match kind.strip_prefix("response.").unwrap_or(kind) {
+            "output_text.delta" => self.add("message", event, out),
+            "refusal.delta" | "refusal.done" => {
+                self.refused = true;
+                self.add("message", event, out)
+            }
+            "output_text.annotation.added" => self.add("message", event, out),
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => self.add("reasoning", event, out),
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" | "mcp_call_arguments.delta" => {
+                self.call(event).map_or(Ok(()), |call| out.write_input(call, body(&event.get("delta"))))
+            }
+            // These are pieces of one string in the input.
+            "code_interpreter_call_code.delta" | "apply_patch_call_operation_diff.delta" => {
+                let mut escaped = String::new();
+                string::escape(body(&event.get("delta")), &mut escaped);
+                self.call(event).map_or(Ok(()), |call| out.write_input(call, &escaped))
+            }
+            "image_generation_call.partial_image" => self.call(event).map_or(Ok(()), |call| {
+                let output = object! { "result": event.get("partial_image_b64") };
+                out.result(
+                    call,
+                    object! { "type": "tool-output-available", "output": output, "preliminary": true },
+                )
+            }),
+            "output_item.added" => self.start(&event.get("item"), event, out),
+            "output_item.done" => self.finish(&event.get("item"), event, out),
+            "created" => {
+                out.report().finish_reason = None;
+                out.report().identify(&response());
+                self.builtin.configure(&response().get("tools"));
+                Ok(())
+            }
+            "completed" | "incomplete" => self.conclude(&response(), out),
+            "failed" => {
+                out.report().usage = usage(&response().get("usage"));
+                Err(fault(&response().get("error").or("the response failed")))
+            }
+            "error" | "" if event.get("error").is_set() => Err(fault(&event.get("error"))),
+            "error" => Err(fault(event)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Decoder {
+    #[inline]
+    fn find(&self, event: &Fields<'_>) -> Option<usize> {
+        let index = count(&event.get("output_index"));
+        self.items.iter().rposition(|item| index.is_some() && item.index == index).or_else(|| {
+            let id = event.get("item_id").or(event.get("item").get("id"));
+            self.items.iter().rposition(|item| item.id == id.str())
+        })
+    }
+
+    fn call(&mut self, event: &Fields<'_>) -> Option<&mut Call> {
+        let position = self.find(event)?;
+        if let State::Call(call) = &mut self.items[position].state { Some(call) } else { None }
+    }
+
+    fn start(&mut self, item: &Fields<'_>, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        let own = object! { "itemId": item.get("id"), "phase": item.get("phase").or(Value::Absent) };
+        let state = match &*item.get("type").str() {
+            "message" => State::Message(out.open(Lane::Text, metadata(own))?, Vec::new()),
+            "reasoning" => State::Reasoning(out.open(Lane::Reasoning, metadata(own))?, 0),
+            kind @ ("function_call" | "custom_tool_call") => {
+                let call =
+                    Call::new(&item.get("call_id").str(), &item.get("name").str(), Runner::Application);
+                out.start_call(&call, kind == "custom_tool_call")?;
+                State::Call(call)
+            }
+            _ => match self.builtin.start(item, out)? {
+                Some(call) => State::Call(call),
+                None => return Ok(()),
+            },
+        };
+        let (index, id) = (count(&event.get("output_index")), item.get("id").str().into_owned());
+        self.items.push(Item { index, id, state });
+        Ok(())
+    }
+
+    /// Adds a delta or an annotation to an item of this kind, which some servers never announce.
+    #[inline]
+    fn add(&mut self, kind: &'static str, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        let position = match self.find(event) {
+            Some(position) => position,
+            None => {
+                self.start(&object! { "type": kind, "id": event.get("item_id") }, event, out)?;
+                self.items.len() - 1
+            }
+        };
+        let (Item { id, state, .. }, delta) = (&mut self.items[position], body(&event.get("delta")));
+        match state {
+            State::Message(prose, _) if !delta.is_empty() => out.write(prose, delta),
+            State::Message(_, annotations) => {
+                let annotation = event.get("annotation");
+                annotations.extend(annotation.is_set().then(|| annotation.to_json()).transpose()?);
+                out.source(&cited_source(&annotation))
+            }
+            State::Reasoning(prose, open) => {
+                let summary = count(&event.get("summary_index")).unwrap_or(*open);
+                if std::mem::replace(open, summary) != summary {
+                    out.close(prose.clone())?;
+                    *prose = out.open(Lane::Reasoning, metadata(object! { "itemId": id.clone() }))?;
+                }
+                out.write(prose, delta)
+            }
+            State::Call(_) => Ok(()),
+        }
+    }
+
+    fn finish(&mut self, item: &Fields<'_>, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        if self.find(event).is_none() {
+            self.start(item, event, out)?;
+        }
+        let Some(Item { id, state, .. }) = self.find(event).map(|position| self.items.remove(position))
+        else {
+            return self.builtin.output(item, out);
+        };
+        match state {
+            State::Message(prose, annotations) => {
+                let list = format!("[{}]", annotations.join(","));
+                let list = Document::parse(&list)?;
+                let list = list.value();
+                let own = object! {
+                    "itemId": id,
+                    "phase": item.get("phase").or(Value::Absent),
+                    "annotations": (!annotations.is_empty()).then_some(&list),
+                };
+                out.close_with(
+                    prose,
+                    metadata(own),
+                    list.items().filter_map(|note| citation(&note)).collect(),
+                )
+            }
+            State::Reasoning(prose, _) => {
+                let sealed = item.get("encrypted_content").or(Value::Null);
+                out.close_with(
+                    prose,
+                    metadata(object! { "itemId": id, "reasoningEncryptedContent": sealed }),
+                    Vec::new(),
+                )
+            }
+            State::Call(mut call) => {
+                let own = metadata(object! {
+                    "itemId": item.get("id"),
+                    "namespace": item.get("namespace").or(Value::Absent),
+                    "caller": respell(&item.get("caller").or(Value::Absent), camel_case),
+                });
+                let kind = body(&item.get("type"));
+                self.has_calls |= call.runner == Runner::Application
+                    && matches!(
+                        kind,
+                        "function_call" | "custom_tool_call" | "computer_call" | "apply_patch_call"
+                    );
+                let arguments = body(&item.get("arguments"));
+                if !arguments.is_empty() {
+                    call.body = arguments.into();
+                }
+                match kind {
+                    "function_call" => out.end_call(&call, own),
+                    "custom_tool_call" => out.end_call_with(&call, item.get("input").or(""), own),
+                    _ => builtin::finish(&call, item, own, out),
+                }
+            }
+        }
+    }
+
+    fn conclude(&mut self, response: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        let report = out.report();
+        report.identify(response);
+        report.usage = usage(&response.get("usage"));
+        report.finish_reason = Some(match body(&response.get("incomplete_details").get("reason")) {
+            "max_output_tokens" => "length",
+            "content_filter" => "content-filter",
+            _ if self.has_calls => "tool-calls",
+            "" if self.refused => "content-filter",
+            "" => "stop",
+            _ => "other",
+        });
+        self.items.clear();
+        out.close_all()
+    }
+}
+
+fn cited_source<'a>(annotation: &Fields<'a>) -> Fields<'a> {
+    let (kind, id) = (annotation.get("type"), annotation.get("file_id"));
+    if kind.is("url_citation") {
+        return url_source(annotation.get("url"), annotation.get("title"));
+    }
+    let name = annotation.get("filename").or(&id);
+    let media_type = if kind.is("file_path") { "application/octet-stream" } else { "text/plain" };
+    let own = object! {
+        "type": kind, "fileId": &id, "containerId": annotation.get("container_id"), "index": annotation.get("index"),
+    };
+    document_source(id, media_type, name.clone())
+        .with("filename", name)
+        .with("providerMetadata", metadata(own))
+}
+
+fn citation<'a>(annotation: &Fields<'a>) -> Option<Fields<'a>> {
+    let source = cited_source(annotation);
+    (source.get("id").is_set() && !annotation.get("type").is("file_path")).then(|| {
+        object! { "source": source, "startIndex": annotation.get("start_index"), "endIndex": annotation.get("end_index") }
+    })
+}
+
+fn usage(usage: &Fields<'_>) -> Usage {
+    let details = usage.get("input_tokens_details");
+    Usage {
+        input: count(&usage.get("input_tokens")),
+        output: count(&usage.get("output_tokens")),
+        cached: count(&details.get("cached_tokens")),
+        cache_write: count(&details.get("cache_write_tokens")),
+        reasoning: count(&usage.get("output_tokens_details").get("reasoning_tokens")),
+    }
+}
