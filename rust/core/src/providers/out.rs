@@ -129,7 +129,7 @@ pub struct Ledger {
     parts: usize,
     open: Vec<Prose>,
     sources: HashSet<String>,
-    /// The calls that have a part for a result to go to.
+    /// The calls that have a part, with its input, for a result to go to.
     announced: HashSet<String>,
 }
 
@@ -212,7 +212,6 @@ impl<'a> Out<'a> {
 
     /// Announces a call whose input is JSON, or else `is_text`.
     pub fn start_call(&mut self, call: &Call, is_text: bool) -> Result<()> {
-        self.ledger.announced.insert(call.id.clone());
         self.send(call.chunk("tool-input-start").with("inputEncoding", is_text.then_some("text")))
     }
 
