@@ -1,1 +1,194 @@
-//! Chunks that rebuild a message.
+//! What a browser that resumes a continuation must be sent.
+//!
+//! It rebuilds the message from the replay alone, while the stream holds only what is new. So the replay
+//! opens with chunks that assemble to the message being continued.
+
+use foldhash::HashSet;
+
+use crate::assemble::Assembler;
+use crate::chunk::{Chunk, ChunkType, Fields};
+use crate::json::Value;
+use crate::messages::DENIED;
+use crate::schema::message::is_tool;
+use crate::stream::{OldClient, Options, Sequencer};
+use crate::{Result, object};
+
+pub struct Replay {
+    /// The events that rebuild the message.
+    pub opening: String,
+    /// Calls whose denial the opening has told as an error, so the stream must not tell it again.
+    denied: HashSet<String>,
+}
+
+impl Replay {
+    pub fn new(message: &Fields<'_>, id: &str, client_version: i64) -> Result<Self> {
+        let mut rebuilder = Rebuilder { client_version, chunks: Vec::new(), denied: HashSet::default() };
+        rebuilder.chunks.push(
+            object! { "type": "start", "messageId": id.to_owned(), "messageMetadata": message.get("metadata").or(Value::Absent) },
+        );
+        for (index, part) in message.get("parts").items().enumerate() {
+            rebuilder.part(&part, index)?;
+        }
+        let options = Options { old_client: OldClient::new(client_version)?, ..Options::default() };
+        let (mut sequencer, mut opening) = (Sequencer::new(Assembler::new(id), options), String::new());
+        for chunk in &rebuilder.chunks {
+            // A stored part that this client would fail on is left out, so that the rest arrives.
+            let _ = Chunk::parse(&chunk.to_json()?, |chunk| {
+                sequencer.send(0, chunk, &mut |chunk| chunk.encode(&mut opening))
+            });
+        }
+        Ok(Self { opening, denied: rebuilder.denied })
+    }
+
+    /// What follows the opening in place of some whole events of the stream; `None` for those events.
+    pub fn follow(&mut self, events: &str) -> Option<String> {
+        if self.denied.is_empty() {
+            return None;
+        }
+        let mut is_told = |chunk: Chunk<'_>| match chunk {
+            Chunk::Other(ChunkType::ToolOutputDenied, fields) => {
+                Ok(self.denied.remove(&*fields.get("toolCallId").str()))
+            }
+            _ => Ok(false),
+        };
+        let kept = events.split_inclusive("\n\n").filter(|event| {
+            !Chunk::parse(event.trim_start_matches("data: ").trim_end(), &mut is_told).unwrap_or(false)
+        });
+        Some(kept.collect())
+    }
+}
+
+struct Rebuilder<'a> {
+    client_version: i64,
+    chunks: Vec<Fields<'a>>,
+    denied: HashSet<String>,
+}
+
+impl<'a> Rebuilder<'a> {
+    fn part(&mut self, part: &Fields<'a>, index: usize) -> Result<()> {
+        match &*part.get("type").str() {
+            "step-start" => self.chunks.push(object! { "type": "start-step" }),
+            kind @ ("text" | "reasoning") => self.text(kind, part, index),
+            kind if is_tool(kind) => self.call(kind, part)?,
+            // Every other part arrived as one chunk of the same shape.
+            kind if is_whole_part(kind) => self.chunks.push(part.clone()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn text(&mut self, kind: &str, part: &Fields<'a>, index: usize) {
+        let id = part.get("id").or(format!("replay-{index}"));
+        let chunk = |stage| object! { "type": format!("{kind}-{stage}"), "id": &id };
+        self.chunks.push(chunk("start").with("providerMetadata", part.get("providerMetadata")));
+        self.chunks.push(chunk("delta").with("delta", part.get("text")));
+        if !part.get("state").is("streaming") {
+            self.chunks.push(chunk("end").with("citations", part.get("citations")));
+        }
+    }
+
+    fn call(&mut self, kind: &str, part: &Fields<'a>) -> Result<()> {
+        let (id, state, input) = (part.get("toolCallId"), part.get("state"), part.get("input"));
+        let call = object! {
+            "type": "tool-input-start",
+            "toolCallId": &id,
+            "providerExecuted": part.get("providerExecuted"),
+            "dynamic": (kind == "dynamic-tool").then_some(true),
+        };
+        let start = call
+            .with("toolName", kind.strip_prefix("tool-").map_or_else(|| part.get("toolName"), Value::string))
+            .with("title", part.get("title"))
+            .with("toolMetadata", part.get("toolMetadata"))
+            .with("providerMetadata", part.get("callProviderMetadata"));
+        let delta = |text| object! { "type": "tool-input-delta", "toolCallId": &id, "inputTextDelta": text };
+        let available = start.with("type", "tool-input-available").with("input", input.or(Value::Null));
+        let mut result = call.with("providerMetadata", part.get("resultProviderMetadata"));
+
+        // `tool-input-available` makes the browser run its tool, so a call that has its result avoids it.
+        match &*state.str() {
+            "input-streaming" => {
+                self.chunks.push(start.with("inputEncoding", part.get("inputEncoding")));
+                self.chunks.extend(Some(part.get("rawInput")).filter(Value::is_set).map(delta));
+            }
+            "output-error" if input.is_absent() && !part.get("rawInput").is_absent() => {
+                let error = start.with("type", "tool-input-error").with("input", part.get("rawInput"));
+                let error = error.with("providerMetadata", part.get("resultProviderMetadata"));
+                self.chunks.extend([start, error.with("errorText", part.get("errorText"))]);
+                return Ok(());
+            }
+            // Client 5 takes a call's provider metadata from that chunk alone, but runs no provider's call.
+            "output-available" | "output-error"
+                if self.client_version == 5 && part.get("callProviderMetadata").is_set() =>
+            {
+                self.chunks.push(available.with("providerExecuted", true));
+                result = result.with("providerExecuted", part.get("providerExecuted").or(false));
+            }
+            "output-available" | "output-error" => {
+                self.chunks.push(start);
+                if !input.is_absent() {
+                    self.chunks.push(delta(input.to_json()?.into()));
+                }
+            }
+            _ => self.chunks.push(available),
+        }
+        self.approval(part);
+
+        let output = result.with("type", "tool-output-available");
+        let error = |text| result.with("type", "tool-output-error").with("errorText", text);
+        let approval = part.get("approval");
+        match &*state.str() {
+            "output-available" => self
+                .chunks
+                .push(output.with("output", part.get("output")).with("preliminary", part.get("preliminary"))),
+            // An error alone would leave the delta's text behind as `rawInput`; an output clears it.
+            "output-error" => {
+                self.chunks.extend([output.with("output", Value::Null), error(part.get("errorText"))])
+            }
+            // Without the decision a denied part is not valid, and the browser sends it back. The model
+            // sees the same result for this error.
+            _ if self.is_old() && approval.get("approved").flag() == Some(false) => {
+                self.chunks.push(error(approval.get("reason").or(DENIED)));
+                self.denied.extend(state.is("approval-responded").then(|| id.str().into_owned()));
+            }
+            "output-denied" => self.chunks.push(object! { "type": "tool-output-denied", "toolCallId": &id }),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn approval(&mut self, part: &Fields<'a>) {
+        let approval = part.get("approval");
+        let (id, approved) = (approval.get("id"), approval.get("approved"));
+        if !approval.is_set() || (approved.is_set() && self.is_old()) {
+            return;
+        }
+        self.chunks.push(object! {
+            "type": "tool-approval-request",
+            "approvalId": &id,
+            "toolCallId": part.get("toolCallId"),
+            "approvalDescriptor": approval.get("descriptor"),
+            "inputSchemaInput": approval.get("inputSchemaInput"),
+            "reason": approval.get("requestReason"),
+            "isAutomatic": approval.get("isAutomatic"),
+            "signature": approval.get("signature"),
+        });
+        if approved.is_set() {
+            self.chunks.push(object! {
+                "type": "tool-approval-response", "approvalId": id, "approved": approved, "reason": approval.get("reason"),
+            });
+        }
+    }
+
+    /// No chunk can tell these clients of a decision, so they are told its outcome alone.
+    fn is_old(&self) -> bool {
+        self.client_version < 7
+    }
+}
+
+fn is_whole_part(kind: &str) -> bool {
+    use ChunkType::*;
+    matches!(
+        ChunkType::from_name(kind),
+        Some(Data | Custom | SourceUrl | SourceDocument | File | ReasoningFile | SteeringMessage)
+    )
+}

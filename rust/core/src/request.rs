@@ -1,1 +1,0 @@
-//! What a browser sent, and how much of it to trust.
