@@ -1,0 +1,136 @@
+"""Requests and responses for Starlette and FastAPI."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import fields
+from typing import Unpack
+
+try:
+    from starlette.background import BackgroundTask
+    from starlette.exceptions import HTTPException
+    from starlette.requests import ClientDisconnect, Request
+    from starlette.responses import Response
+    from starlette.types import Receive, Scope, Send
+except ImportError as error:
+    raise ImportError("uimessage.starlette needs Starlette: pip install 'uimessage[starlette]'") from error
+
+from uimessage import _core, _sigterm
+from uimessage._headers import UI_MESSAGE_STREAM_HEADERS
+from uimessage._request import ChatRequest, RequestOptions, parse_chat_request
+from uimessage._stream import UIMessageStream
+from uimessage.types import UIMessage
+
+__all__ = ["UIMessageStreamResponse", "read_chat_request"]
+
+_STREAM_OPEN = b": stream-open\n\n"
+_FIRST_BYTES = 0.02
+"""Seconds to wait for a first chunk. Middleware and proxies may hold the headers until there is a body."""
+_SEND_BYTES = 16 << 10
+"""Granian queues several sends whatever their size, so this bounds what it holds for a stalled reader."""
+
+
+class UIMessageStreamResponse(Response):
+    """Sends a stream, and closes it however the response ends. For `None` it is a 204.
+
+    It notices at once that the client has left, even while nothing is being sent, and returns only when
+    `on_end` has run, unless the stream is to go on unread. A comment goes out before the stream has been
+    silent for `keep_alive` seconds.
+    """
+
+    def __init__(
+        self,
+        stream: UIMessageStream | None,
+        status_code: int = 200,
+        headers: Mapping[str, str] | None = None,
+        keep_alive: float | None = 15.0,
+        background: BackgroundTask | None = None,
+    ) -> None:
+        self._reader = None if stream is None else stream.sse(keep_alive)
+        self._keeps_alive = keep_alive is not None
+        self.status_code = 204 if stream is None else status_code
+        self.background = background
+        defaults = {"cache-control": "no-cache"} if stream is None else UI_MESSAGE_STREAM_HEADERS
+        self.init_headers(defaults | {name.lower(): value for name, value in (headers or {}).items()})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        _sigterm.watch()
+        # Servers report a closed connection as an OSError, and so does the timeout.
+        try:
+            with suppress(OSError):
+                async with asyncio.timeout(None) as connection:
+                    listener = asyncio.create_task(_expire_at_disconnect(receive, connection))
+                    try:
+                        await self._stream(send)
+                    finally:
+                        listener.cancel()
+                await send({"type": "http.response.body", "body": b"", "more_body": False})
+        finally:
+            if self._reader is not None:
+                await self._reader.aclose()
+        if self.background is not None:
+            await self.background()
+
+    async def _stream(self, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        if self._reader is None:
+            return
+        if self._keeps_alive:
+            first = asyncio.ensure_future(anext(self._reader, b""))
+            if not (await asyncio.wait([first], timeout=_FIRST_BYTES))[0]:
+                await _send_body(send, _STREAM_OPEN)
+            await _send_body(send, await first)
+            del first
+        async for piece in self._reader:
+            await _send_body(send, piece)
+
+
+async def _send_body(send: Send, piece: bytes) -> None:
+    for start in range(0, len(piece), _SEND_BYTES):
+        await send(
+            {"type": "http.response.body", "body": piece[start : start + _SEND_BYTES], "more_body": True}
+        )
+
+
+async def _expire_at_disconnect(receive: Receive, connection: asyncio.Timeout) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    if (task := asyncio.current_task()) is not None and not task.cancelling():
+        connection.reschedule(0)
+
+
+@contextmanager
+def _answered_with(status_code: int) -> Iterator[None]:
+    try:
+        yield
+    except _core.UIMessageError as error:
+        raise HTTPException(status_code, str(error)) from error
+
+
+class _HTTPChatRequest(ChatRequest):
+    __slots__ = ()
+
+    def _apply(self, stored: list[UIMessage], client_tools: list[str] | None) -> list[UIMessage]:
+        with _answered_with(400):
+            return super()._apply(stored, client_tools)
+
+
+async def read_chat_request(request: Request, **options: Unpack[RequestOptions]) -> ChatRequest:
+    """Read and check a request, with the options of `parse_chat_request`.
+
+    A bad body is an `HTTPException` of 400 that names the place, as is a request that `apply` refuses.
+    An oversized one is a 413, before it has all been read.
+    """
+    limit, body = options.get("max_body_bytes", _core.BODY_BYTES), bytearray()
+    try:
+        with _answered_with(413):
+            if (announced := request.headers.get("content-length", "")).isdecimal():
+                _core.check_body_size(min(int(announced), limit + 1), limit)
+            async for piece in request.stream():
+                _core.check_body_size(len(body) + len(piece), limit)
+                body += piece
+    except ClientDisconnect as error:
+        raise HTTPException(400, "body: the connection closed before its end") from error
+    with _answered_with(400):
+        parsed = parse_chat_request(bytes(body), **options)
+    return _HTTPChatRequest(*(getattr(parsed, field.name) for field in fields(parsed)))
