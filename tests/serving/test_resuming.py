@@ -162,6 +162,11 @@ async def test_the_replay_of_a_continuation_rebuilds_each_kind_of_part(part):
     assert saved["parts"][0] == part
 
 
+async def test_an_unfinished_input_that_was_stored_without_its_text_is_rebuilt():
+    replay, _ = await continued(assistant(pending("input-streaming", input={"a": 1})))
+    assert ui.assemble(replay)["parts"][0]["input"] == {"a": 1}
+
+
 @pytest.mark.parametrize("version", [5, 6])
 async def test_an_old_client_gets_a_replay_that_it_can_read_and_send_back(version):
     parts = [each for part in PARTS for each in ({"type": "step-start"}, part)]

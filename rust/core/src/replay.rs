@@ -108,7 +108,12 @@ impl<'a> Rebuilder<'a> {
         match &*state.str() {
             "input-streaming" => {
                 self.chunks.push(start.with("inputEncoding", part.get("inputEncoding")));
-                self.chunks.extend(Some(part.get("rawInput")).filter(Value::is_set).map(delta));
+                let text = match part.get("rawInput") {
+                    raw if raw.is_set() || input.is_absent() => raw,
+                    _ if part.get("inputEncoding").is("text") => input,
+                    _ => input.to_json()?.into(),
+                };
+                self.chunks.extend(text.is_set().then(|| delta(text)));
             }
             "output-error" if input.is_absent() && !part.get("rawInput").is_absent() => {
                 let error = start.with("type", "tool-input-error").with("input", part.get("rawInput"));
