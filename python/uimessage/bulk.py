@@ -95,7 +95,7 @@ def convert(
     """
     hooks = hooks_of(tools, convert_data_part)
     options = Options("convert", field, to, ignore_incomplete_tool_calls, repair, hooks)
-    return _report(_core.run_files(_Files(inputs, output, rejects, jobs, progress), options))
+    return _report(_core.run_files(_Files(inputs, os.fspath(output), rejects, jobs, progress), options))
 
 
 def upgrade(
@@ -108,7 +108,7 @@ def upgrade(
     progress: Progress | None = None,
 ) -> Report:
     """Give AI SDK 4 messages their current form. Current messages pass through."""
-    files = _Files(inputs, output, rejects, jobs, progress)
+    files = _Files(inputs, os.fspath(output), rejects, jobs, progress)
     return _report(_core.run_files(files, Options("upgrade", field)))
 
 
@@ -138,7 +138,7 @@ def assemble(
 
     A capture that was cut short gives what it has, and a note. Here a bad record is a bad chunk.
     """
-    return _report(_core.read_captures(_Files(inputs, output, rejects, jobs, progress), message))
+    return _report(_core.read_captures(_Files(inputs, os.fspath(output), rejects, jobs, progress), message))
 
 
 def check(

@@ -55,6 +55,27 @@ def test_each_kind_of_fault_is_named(data, start):
     assert str(failure(data)).startswith(start)
 
 
+@pytest.mark.parametrize(
+    ("data", "cure"),
+    [
+        (b'{"messages":[],"n":NaN}', "write null"),
+        (b'{"messages":[],\n"n":-Infinity}', "write null"),
+        (b"```json\n[]\n```", "Markdown fence"),
+        (b"// exported\n[]", "the comment"),
+        (b"{'messages': []}", "double quotes"),
+        (b'{"messages":[], }', "spare comma"),
+        (b"[[],[],]", "spare comma"),
+    ],
+)
+def test_what_people_put_in_json_is_named(data, cure):
+    assert cure in failure(data).reason
+
+
+def test_an_empty_file_does_not_pass_in_silence():
+    result = run("convert", input=b"\n")
+    assert (result.returncode, result.stderr.splitlines()[0]) == (0, "<stdin>:1: the file has no record")
+
+
 def test_the_path_starts_at_the_field():
     assert failure(lines([{"log": BAD["messages"]}]), field="log").path == PATH.replace("messages", "log")
 

@@ -27,6 +27,7 @@ FORMS = {
     "sse with no [DONE]": lambda chunks: to_sse(*chunks, done=False),
     "crlf": lambda chunks: to_sse(*chunks).replace(b"\n", b"\r\n"),
     "cr": lambda chunks: to_sse(*chunks).replace(b"\n", b"\r"),
+    "trailing spaces": lambda chunks: to_sse(*chunks).replace(b"\n\n", b" \n\n"),
     "headers": lambda chunks: b"HTTP/1.1 200 OK\r\ndate: now\r\n\r\n: ping\n\n" + to_sse(*chunks),
     "gzip": lambda chunks: gzip.compress(to_sse(*chunks)),
     "log": lines,

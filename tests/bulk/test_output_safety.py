@@ -113,6 +113,15 @@ def test_a_closed_pipe_ends_quietly():
 
 
 @posix
+def test_a_closed_pipe_for_the_rejects_is_a_failure():
+    Path("in").write_bytes(lines([BAD]) * 9000)
+    with start("convert", "in", "-o", "out", "--rejects", "-") as process:
+        process.stdout.close()
+        assert process.wait(60) == 1
+    assert_untouched()
+
+
+@posix
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -51,10 +51,11 @@ def convert(hooks: dict[str, Any], **arguments: Any) -> None:
     \b
     Examples:
       uimessage convert chats.jsonl
-      uimessage convert exports/ -o train.jsonl.zst --to openai-chat --rejects bad.jsonl
+      uimessage convert exports/ --to openai-chat -o train.jsonl.zst
+      uimessage convert chats.jsonl.gz --repair --rejects bad.jsonl
       uimessage convert chats.json --field history --hooks app.chat:hooks
     """
-    with Run() as run:
+    with Run(arguments["output"]) as run:
         report = bulk.convert(**arguments, **hooks, progress=run.progress)
     run.summarize(report, f"Converted {count(report.records, 'record')}", arguments["rejects"])
 
@@ -74,7 +75,7 @@ def upgrade(**arguments: Any) -> None:
     Examples:
       uimessage upgrade old.jsonl.gz -o current.jsonl.gz
     """
-    with Run() as run:
+    with Run(arguments["output"]) as run:
         report = bulk.upgrade(**arguments, progress=run.progress)
     run.summarize(report, f"Wrote {count(report.records, 'record')}", arguments["rejects"])
 
@@ -120,7 +121,7 @@ def assemble(**arguments: Any) -> None:
       uimessage assemble reply.sse
       uimessage assemble captures/ -o messages.jsonl
     """
-    with Run() as run:
+    with Run(arguments["output"]) as run:
         report = bulk.assemble(**arguments, progress=run.progress)
     run.summarize(report, f"Assembled {count(report.records, 'message')}", arguments["rejects"])
 

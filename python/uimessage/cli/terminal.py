@@ -28,6 +28,9 @@ def say(line: str) -> None:
 class Run:
     """Shows progress while it is open, and turns what stops the work into one line and an exit status."""
 
+    def __init__(self, output: str | None = None) -> None:
+        self._prints = output == "-"
+
     def __enter__(self) -> Self:
         self._began = time.monotonic()
         self._bar: tqdm[Any] | None = None
@@ -51,7 +54,7 @@ class Run:
         if self._bar is not None:
             self._bar.close()
         match error:
-            case BrokenPipeError(filename="<stdout>"):
+            case BrokenPipeError(filename="<stdout>") if self._prints:
                 raise SystemExit(0)
             case KeyboardInterrupt():
                 say("Interrupted.")

@@ -99,7 +99,10 @@ impl Reply {
             })
         });
         if let Err(error) = added.at(self.events).at("chunks") {
-            done.bad.push((vec![Fault::of_syntax(error).placed(&self.file, self.line)], event.data.to_vec()));
+            done.bad.push((
+                vec![Fault::of_syntax(error, event.data).placed(&self.file, self.line)],
+                event.data.to_vec(),
+            ));
         }
         self.events += 1;
     }

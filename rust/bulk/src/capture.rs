@@ -24,7 +24,7 @@ pub struct Event<'a> {
 
 impl Event<'_> {
     pub fn is_done(&self) -> bool {
-        self.data == b"[DONE]"
+        self.data.trim_ascii() == b"[DONE]"
     }
 
     pub fn is_cut(&self) -> bool {

@@ -73,7 +73,7 @@ impl Client {
             return;
         }
         self.line = event.line;
-        let verdict = if event.is_done() {
+        let verdict = if event.data == b"[DONE]" {
             self.has_ended = true;
             return;
         } else if event.is_cut() {
@@ -83,7 +83,7 @@ impl Client {
         } else {
             self.add(&String::from_utf8_lossy(event.data))
         };
-        self.failure = verdict.err().map(|error| self.in_chunk(error));
+        self.failure = verdict.err().map(|error| self.in_chunk(error, event.data));
         self.chunks += 1;
     }
 
@@ -116,7 +116,7 @@ impl Client {
                 let note =
                     Error::validation(format!("the client ignores this; {}", error.reason())).at(&*key);
                 if self.notes.len() < 10 {
-                    self.notes.push(self.in_chunk(note));
+                    self.notes.push(self.in_chunk(note, text.as_bytes()));
                 }
                 Ok(())
             }
@@ -141,8 +141,8 @@ impl Client {
         }
     }
 
-    fn in_chunk(&self, error: Error) -> Fault {
-        Fault::of_syntax(error.at(self.chunks).at("chunks")).placed(&self.file, self.line)
+    fn in_chunk(&self, error: Error, data: &[u8]) -> Fault {
+        Fault::of_syntax(error.at(self.chunks).at("chunks"), data).placed(&self.file, self.line)
     }
 }
 

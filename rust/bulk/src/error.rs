@@ -33,23 +33,38 @@ impl Fault {
         Self { file: file.clone(), line: line + self.line - 1, ..self }
     }
 
-    /// Takes the line out of a syntax error's words, where it would contradict the line in the file.
-    pub(crate) fn of_syntax(error: Error) -> Self {
+    /// Takes the line out of a syntax error's words, where it would contradict the line in the file, and
+    /// names the cause if it is a common one. Any other error is left as it is.
+    pub(crate) fn of_syntax(error: Error, text: &[u8]) -> Self {
         let fault = Self::from(error);
         let split = || {
             let (reason, place) = fault.reason.rsplit_once(" at line ")?;
             let (line, column) = place.split_once(" column ")?;
-            let cure = if reason.ends_with("trailing characters") {
-                "; end each record with LF or CRLF"
-            } else {
-                ""
-            };
-            Some((line.parse().ok()?, format!("{reason} at column {column}{cure}")))
+            let (line, column): (usize, usize) = (line.parse().ok()?, column.parse().ok()?);
+            let start: usize =
+                text.split_inclusive(|&byte| byte == b'\n').take(line - 1).map(<[u8]>::len).sum();
+            let (before, rest) = text.split_at_checked((start + column).saturating_sub(1))?;
+            Some((line as u64, format!("{reason} at column {column}{}", cure(before, rest))))
         };
         match split() {
             Some((line, reason)) => Self { line, reason, ..fault },
             None => fault,
         }
+    }
+}
+
+/// What to do about a syntax error between these two pieces of text.
+fn cure(before: &[u8], rest: &[u8]) -> &'static str {
+    match (before.trim_ascii_end().last(), rest) {
+        _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => "; write null for NaN and Infinity",
+        (_, [b'`', b'`', ..]) => "; remove the Markdown fence",
+        (_, [b'/', b'/' | b'*', ..]) => "; remove the comment",
+        (_, [b'\'', ..]) => "; use double quotes",
+        (Some(b','), [b']' | b'}', ..]) | (None, []) => "; remove the spare comma",
+        (Some(b']' | b'}'), [b'[' | b'{', ..]) => {
+            "; end each record with LF or CRLF, and each item with a comma"
+        }
+        _ => "",
     }
 }
 

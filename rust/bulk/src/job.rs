@@ -37,35 +37,38 @@ type Messages<'a> = Value<Json<'a>>;
 impl Job {
     /// Appends either the result to `out` or what is wrong to `faults`.
     pub(crate) fn apply(&self, record: &[u8], out: &mut String, faults: &mut Vec<Fault>) {
+        let document = match json::utf8(record).and_then(Document::parse) {
+            Ok(document) => document,
+            Err(error) => return faults.push(Fault::of_syntax(error, record)),
+        };
         let (length, count) = (out.len(), faults.len());
-        let mut is_object = false;
-        let applied =
-            json::utf8(record).and_then(Document::parse).map_err(Fault::of_syntax).and_then(|document| {
-                let record = document.root();
-                is_object = record.kind() == Kind::Object;
-                let stored = if is_object { document.value().get(&self.field) } else { document.value() };
-                if stored.is_absent() {
-                    let reason =
-                        "missing; expected an array of messages, or name their key with the `field` option";
-                    return Err(Error::validation(reason).at("messages").into());
-                }
-                match stored.text() {
-                    Some(text) => {
-                        let inner = Document::parse(text.trim_start_matches('\u{feff}')).at("messages")?;
-                        self.perform(record, &list(&inner.value())?, out, faults)
-                    }
-                    None if stored.kind() == Kind::Array => self.perform(record, &stored, out, faults),
-                    None => Err(mismatch(&stored, "an array of messages").at("messages").into()),
-                }
-            });
-        if let Err(fault) = applied {
+        if let Err(fault) = self.open(document.root(), out, faults) {
             out.truncate(length);
             faults.push(fault);
         }
-        for fault in faults[count..].iter_mut().filter(|_| is_object) {
+        for fault in faults[count..].iter_mut().filter(|_| document.root().kind() == Kind::Object) {
             if let Some(rest) = fault.path.strip_prefix("messages") {
                 fault.path = format!("{}{rest}", self.field);
             }
+        }
+    }
+
+    /// Finds the messages, which a database may have exported as a string, and performs the task on them.
+    fn open(&self, record: Json<'_>, out: &mut String, faults: &mut Vec<Fault>) -> Result<(), Fault> {
+        let whole = Value::Source(record);
+        let stored = if record.kind() == Kind::Object { whole.get(&self.field) } else { whole };
+        match stored.kind() {
+            Kind::Array => self.perform(record, &stored, out, faults),
+            Kind::String => {
+                let text = stored.str();
+                let inner = Document::parse(&text).at("messages")?;
+                self.perform(record, &list(&inner.value())?, out, faults)
+            }
+            Kind::Absent => {
+                let expected = "an array of messages, or name their key with the `field` option";
+                Err(mismatch(&stored, expected).at("messages").into())
+            }
+            _ => Err(mismatch(&stored, "an array of messages").at("messages").into()),
         }
     }
 

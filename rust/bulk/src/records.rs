@@ -52,21 +52,34 @@ pub struct Records {
     is_all: bool,
     layout: Option<Layout>,
     items: usize,
+    has_given: bool,
 }
 
 pub const CUT_ARRAY: &str = "the file ends inside its array; it was cut short";
 
 impl Records {
     pub fn new(file: Arc<str>, text: Text) -> Self {
-        Self { file, text, buffer: Vec::new(), line: 1, is_all: false, layout: None, items: 0 }
+        Self {
+            file,
+            text,
+            buffer: Vec::new(),
+            line: 1,
+            is_all: false,
+            layout: None,
+            items: 0,
+            has_given: false,
+        }
     }
 
-    /// Fills the block with at least one record, or says `false` at the end. See [`detect`] for `is_record`.
+    /// Fills the block, or says `false` at the end. Only a file with no record gives a block with none.
+    /// See [`detect`] for `is_record`.
     pub fn read(&mut self, block: &mut Block, is_record: &dyn Fn(&[u8]) -> bool) -> Result<bool, Stop> {
         block.records.clear();
+        block.file = self.file.clone();
+        let is_first = !std::mem::replace(&mut self.has_given, true);
         while block.records.is_empty() {
             if self.is_all && self.buffer.is_empty() && self.layout != Some(Layout::Items) {
-                return Ok(false);
+                return Ok(is_first);
             }
             self.fill()?;
             let used = self.split(&mut block.records, is_record)?;
@@ -76,7 +89,6 @@ impl Records {
                 self.buffer.extend_from_slice(&block.bytes[used..]);
             }
         }
-        block.file = self.file.clone();
         Ok(true)
     }
 

@@ -42,6 +42,9 @@ pub fn run(job: Job, files: &Files, watch: Watch<'_>) -> Result<Report, Stop> {
     let reader = |opened| Transcripts { job: job.clone(), opened, current: None };
     let job = job.clone();
     let work = move |block: &mut Block, done: &mut Done, stopped: &AtomicBool| {
+        if block.records.is_empty() {
+            done.notes.push(Fault::from(Error::validation("the file has no record")).placed(&block.file, 1));
+        }
         for record in block.records.iter().take_while(|_| !stopped.load(SeqCst)) {
             let (bytes, mut faults) = (&block.bytes[record.range.clone()], Vec::new());
             job.apply(bytes, &mut done.lines.text, &mut faults);
