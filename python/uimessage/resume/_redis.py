@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from redis.asyncio import Redis
 
 LAYOUT = "v1"
-ENTRIES_AT_ONCE = 256
+ENTRIES_AT_ONCE = 64
 LINGER_MS = 60_000
 """How long a log outlasts its lease, for readers that are behind."""
 

@@ -88,35 +88,29 @@ impl<'a> Rebuilder<'a> {
     }
 
     fn call(&mut self, kind: &str, part: &Fields<'a>) -> Result<()> {
-        let (id, state, input) = (part.get("toolCallId"), part.get("state"), part.get("input"));
-        let call = object! {
-            "type": "tool-input-start",
-            "toolCallId": &id,
+        let (state, input, raw_input) = (part.get("state"), part.get("input"), part.get("rawInput"));
+        let mut shared = object! {
+            "toolCallId": part.get("toolCallId"),
             "providerExecuted": part.get("providerExecuted"),
             "dynamic": (kind == "dynamic-tool").then_some(true),
         };
-        let start = call
+        let start = typed("tool-input-start", &shared)
             .with("toolName", kind.strip_prefix("tool-").map_or_else(|| part.get("toolName"), Value::string))
             .with("title", part.get("title"))
             .with("toolMetadata", part.get("toolMetadata"))
             .with("providerMetadata", part.get("callProviderMetadata"));
-        let delta = |text| object! { "type": "tool-input-delta", "toolCallId": &id, "inputTextDelta": text };
         let available = start.with("type", "tool-input-available").with("input", input.or(Value::Null));
-        let mut result = call.with("providerMetadata", part.get("resultProviderMetadata"));
 
         // `tool-input-available` makes the browser run its tool, so a call that has its result avoids it.
         match &*state.str() {
-            "input-streaming" => {
-                self.chunks.push(start.with("inputEncoding", part.get("inputEncoding")));
-                let text = match part.get("rawInput") {
-                    raw if raw.is_set() || input.is_absent() => raw,
-                    _ if part.get("inputEncoding").is("text") => input,
-                    _ => input.to_json()?.into(),
-                };
-                self.chunks.extend(text.is_set().then(|| delta(text)));
+            "input-streaming" if raw_input.is_set() || part.get("inputEncoding").is("text") => {
+                self.stream_input(
+                    start.with("inputEncoding", part.get("inputEncoding")),
+                    raw_input.or(input),
+                );
             }
-            "output-error" if input.is_absent() && !part.get("rawInput").is_absent() => {
-                let error = start.with("type", "tool-input-error").with("input", part.get("rawInput"));
+            "output-error" if input.is_absent() && !raw_input.is_absent() => {
+                let error = start.with("type", "tool-input-error").with("input", raw_input);
                 let error = error.with("providerMetadata", part.get("resultProviderMetadata"));
                 self.chunks.extend([start, error.with("errorText", part.get("errorText"))]);
                 return Ok(());
@@ -126,39 +120,43 @@ impl<'a> Rebuilder<'a> {
                 if self.client_version == 5 && part.get("callProviderMetadata").is_set() =>
             {
                 self.chunks.push(available.with("providerExecuted", true));
-                result = result.with("providerExecuted", part.get("providerExecuted").or(false));
+                shared = shared.with("providerExecuted", part.get("providerExecuted").or(false));
             }
-            "output-available" | "output-error" => {
-                self.chunks.push(start);
-                if !input.is_absent() {
-                    self.chunks.push(delta(input.to_json()?.into()));
-                }
+            "input-streaming" | "output-available" | "output-error" => {
+                self.stream_input(start, (!input.is_absent()).then(|| input.to_json()).transpose()?.into());
             }
             _ => self.chunks.push(available),
         }
         self.approval(part);
+        self.result(part, &shared.with("providerMetadata", part.get("resultProviderMetadata")));
+        Ok(())
+    }
 
-        let output = result.with("type", "tool-output-available");
-        let error = |text| result.with("type", "tool-output-error").with("errorText", text);
-        let approval = part.get("approval");
+    fn stream_input(&mut self, start: Fields<'a>, text: Fields<'a>) {
+        let delta = object! { "type": "tool-input-delta", "toolCallId": start.get("toolCallId"), "inputTextDelta": &text };
+        self.chunks.push(start);
+        self.chunks.extend(text.is_set().then_some(delta));
+    }
+
+    fn result(&mut self, part: &Fields<'a>, shared: &Fields<'a>) {
+        let output = |value| typed("tool-output-available", shared).with("output", value);
+        let error = |text| typed("tool-output-error", shared).with("errorText", text);
+        let (id, state, approval) = (part.get("toolCallId"), part.get("state"), part.get("approval"));
         match &*state.str() {
-            "output-available" => self
-                .chunks
-                .push(output.with("output", part.get("output")).with("preliminary", part.get("preliminary"))),
-            // An error alone would leave the delta's text behind as `rawInput`; an output clears it.
-            "output-error" => {
-                self.chunks.extend([output.with("output", Value::Null), error(part.get("errorText"))])
+            "output-available" => {
+                self.chunks.push(output(part.get("output")).with("preliminary", part.get("preliminary")));
             }
+            // An error alone would leave the delta's text behind as `rawInput`; an output clears it.
+            "output-error" => self.chunks.extend([output(Value::Null), error(part.get("errorText"))]),
             // Without the decision a denied part is not valid, and the browser sends it back. The model
             // sees the same result for this error.
             _ if self.is_old() && approval.get("approved").flag() == Some(false) => {
                 self.chunks.push(error(approval.get("reason").or(DENIED)));
                 self.denied.extend(state.is("approval-responded").then(|| id.str().into_owned()));
             }
-            "output-denied" => self.chunks.push(object! { "type": "tool-output-denied", "toolCallId": &id }),
+            "output-denied" => self.chunks.push(object! { "type": "tool-output-denied", "toolCallId": id }),
             _ => {}
         }
-        Ok(())
     }
 
     fn approval(&mut self, part: &Fields<'a>) {
@@ -188,6 +186,10 @@ impl<'a> Rebuilder<'a> {
     fn is_old(&self) -> bool {
         self.client_version < 7
     }
+}
+
+fn typed<'a>(kind: &'static str, fields: &Fields<'a>) -> Fields<'a> {
+    std::iter::once(("type".into(), kind.into())).chain(fields.entries()).collect()
 }
 
 fn is_whole_part(kind: &str) -> bool {

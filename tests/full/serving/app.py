@@ -47,6 +47,7 @@ async def create(request):
         lambda writer: replies.answer(writer, messages, FOLDER / f"{body.id}.gate"),
         original_messages=messages,
         on_end=save,
+        on_disconnect=request.query_params.get("on_disconnect", "cancel"),
         on_error=lambda _: "It failed.",
         client_version=int(request.headers.get("x-client-version", 7)),
     )

@@ -83,6 +83,9 @@ def answer(writer, messages, gate):
         await exists(gate, 0.02)
         gate.unlink()
 
+    async def write(chunk):
+        writer.write(chunk)
+
     slow = [STEP, *text("before", opened, " after"), STEP_END]
     if messages[-1]["role"] == "assistant":
         decided = [part for part in messages[-1]["parts"] if part.get("state") == "approval-responded"]
@@ -113,6 +116,19 @@ def answer(writer, messages, gate):
             steps = [fail]
         case "ask":
             steps = [*RICH, STEP, call("c", "locate"), STEP_END, FINISH]
+        case "ask signed":
+            steps = [call("c", "locate", providerMetadata={"google": {"thoughtSignature": "s"}}), FINISH]
+        case "modern":
+            newer = [
+                {"type": "custom", "kind": "a.b"},
+                {"type": "reasoning-file", "mediaType": "a/b", "url": "data:,"},
+            ]
+            steps = [
+                STEP,
+                *newer,
+                *text("a", lambda: write(STEP_END), "b"),
+                FINISH | {"finishReason": "interrupted"},
+            ]
         case "approve":
             request = {
                 "type": "tool-approval-request",

@@ -50,6 +50,16 @@ def test_a_disconnect_is_noticed_while_idle(server, id, text, seen, saved):
     eventually(lambda: server.usage()["sources"] == 0)
 
 
+def test_a_stream_that_is_to_finish_does_so_unread(server, id):
+    with server.post(id, "slow", on_disconnect="finish") as response:
+        Reading(response).until(b"before")
+    server.usage()  # Gives the server a turn to see the disconnect.
+    server.open_gate(id)
+    assert [text_of(save["messages"][-1]) for save in eventually(lambda: server.saves(id))] == [
+        "before after"
+    ]
+
+
 def test_a_disconnect_is_noticed_while_the_socket_is_full(server, id):
     with server.post(id, "flood"):
         seen = [0]

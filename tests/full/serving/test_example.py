@@ -99,11 +99,8 @@ def test_a_reply_streams_survives_a_reload_and_stops(page):
     say(page, "count to 40")
     expect(page.locator("article")).to_have_count(4)
     page.reload()
-    settled(page, " 39 40")
-    assert [numbers(text) for text in page.locator("article.assistant").all_inner_texts()] == [
-        saved,
-        list(range(1, 41)),
-    ]
+    whole = [text_of(answer), " ".join(map(str, range(1, 41)))]
+    expect(page.locator("article.assistant")).to_have_text(whole)
 
 
 def test_markup_is_shown_as_text(page):

@@ -113,6 +113,12 @@ def test_a_browsers_tool_result_continues_the_reply(browser, body, result):
     assert browser.call().items() >= result.items()
 
 
+def test_chunks_that_older_clients_fail_on_are_kept_from_them(browser):
+    browser.open()
+    browser.say("modern")
+    assert (browser.texts()[1], len(browser.messages[1]["parts"])) == ("ab", 4 if browser.version == 7 else 2)
+
+
 def test_a_tool_result_that_comes_with_the_next_question_is_kept(browser):
     browser.open()
     browser.say("ask")
@@ -214,6 +220,17 @@ def test_a_reload_resumes_a_continuation_and_runs_no_tool_twice(browser):
     reload_at(browser, "before", browser.saved())
     browser.finish()
     assert (len(browser.messages[1]["parts"]), browser.tool_calls) == (12, [])
+
+
+def test_a_resumed_call_keeps_its_provider_metadata(browser):
+    browser.open("/resumable")
+    browser.say("ask signed")
+    browser.do("output", tool="locate", toolCallId="c", output="Oslo")
+    browser.do("send", message=None)
+    reload_at(browser, "before", browser.saved())
+    assert browser.call().items() >= browser.saved()[1]["parts"][0].items()
+    assert "callProviderMetadata" in browser.call()
+    assert (browser.call().get("providerExecuted", False), browser.tool_calls) == (False, [])
 
 
 @with_approvals

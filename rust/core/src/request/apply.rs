@@ -1,11 +1,11 @@
 //! The history to answer from: the server's copy, changed only as the user's own buttons change it.
 //!
-//! | the browser sent                              | the stored history is                          |
-//! | --------------------------------------------- | ---------------------------------------------- |
-//! | a new user message                            | kept, and the message added                    |
-//! | a user message, and `messageId` of a stored one | cut before that one, and the message added   |
-//! | its copy of the last reply                    | kept, with the answers to its pending calls    |
-//! | a regenerate                                  | cut back to what the browser still shows       |
+//! | the browser sent                                | the stored history is                       |
+//! | ----------------------------------------------- | ------------------------------------------- |
+//! | a new user message                              | kept, and the message added                 |
+//! | a user message, and `messageId` of a stored one | cut before that one, and the message added  |
+//! | its copy of the last reply                      | kept, with the answers to its pending calls |
+//! | a regenerate                                    | cut back to what the browser still shows    |
 //!
 //! The two copies differ honestly after Stop, an error or a request that never arrived, so a
 //! difference is no fault in itself: whatever is not in the table is passed over.
