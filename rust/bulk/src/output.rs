@@ -149,8 +149,7 @@ impl Flusher {
         if self.unflushed >= FLUSH_BYTES && self.running.as_ref().is_none_or(JoinHandle::is_finished) {
             self.wait()?;
             let file = file.try_clone()?;
-            *self =
-                Self { unflushed: 0, running: Some(thread::Builder::new().spawn(move || file.sync_data())?) };
+            *self = Self { unflushed: 0, running: Some(thread::Builder::new().spawn(move || flush(&file))?) };
         }
         Ok(())
     }
@@ -161,6 +160,15 @@ impl Flusher {
             .take()
             .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())))
     }
+}
+
+/// Also gives back the pages that held the data. Writing to those again costs less than to new ones, and
+/// a large output does not push everything else out of the system's cache.
+fn flush(file: &File) -> io::Result<()> {
+    file.sync_data()?;
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    Ok(())
 }
 
 fn is_descriptor(path: &Path) -> bool {
