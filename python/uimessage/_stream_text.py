@@ -53,6 +53,8 @@ def stream_text(
     )
     if system is not None:
         history.insert(0, {"role": "system", "content": system})
+    if not isinstance(tools, Mapping | None):
+        raise TypeError('tools maps names to tools, as in {"weather": weather}')
     named = dict(tools or {})
     described = definitions(model.format, named, approvals)
 

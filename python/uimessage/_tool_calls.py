@@ -25,6 +25,8 @@ def definitions(format: str, tools: Mapping[str, Tool], approvals: Approvals | N
     """The tools as a provider is told of them. A tool that could never run is refused here."""
     described = []
     for name, tool in tools.items():
+        if not isinstance(tool, Tool):
+            raise _refusal(name, "expected a Tool; decorate the function with @tool")
         if tool.needs_approval and approvals is None:
             raise _refusal(name, "needs approval; pass approvals=Approvals(secret, scope=...)")
         if tool.needs_approval and tool.execute is None:

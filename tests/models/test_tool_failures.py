@@ -270,3 +270,10 @@ async def test_a_failure_in_a_later_step_keeps_the_earlier_ones():
     ]
     assert isinstance(ends[0].outcome.error.__cause__, OSError)
     assert (calls_of(ends[0])[0]["output"], text_of(ends[0].response_message)) == (2, "It is")
+
+
+def test_tools_in_the_wrong_form_are_refused_at_once():
+    with pytest.raises(TypeError, match="maps names"):
+        ui.stream_text(ScriptedModel(), "hi", tools=[add])
+    with pytest.raises(ui.ValidationError, match="@tool"):
+        ui.stream_text(ScriptedModel(), "hi", tools={"f": print})

@@ -20,9 +20,12 @@ pub fn stored_output<S: Source>(tool: &str, content: &Value<S>) -> (Value<S>, bo
     let failed = content.get("type").str().ends_with("_error");
     match tool {
         "mcp" | "bash_code_execution" | "text_editor_code_execution" => (content.clone(), false),
-        "code_execution" if !failed => (content.clone(), false),
-        "tool_search" if !failed => (respell(&content.get("tool_references"), camel_case), false),
-        _ => (respell(content, camel_case), failed),
+        _ if failed => {
+            (object! { "type": content.get("type"), "errorCode": content.get("error_code") }, true)
+        }
+        "code_execution" => (content.clone(), false),
+        "tool_search" => (respell(&content.get("tool_references"), camel_case), false),
+        _ => (respell(content, camel_case), false),
     }
 }
 

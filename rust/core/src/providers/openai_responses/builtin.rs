@@ -54,7 +54,9 @@ impl Tools {
         let opening = match kind {
             "code_interpreter_call" => object! { "containerId": item.get("container_id"), "code": "" },
             "apply_patch_call" => {
-                let operation = item.get("operation").with("diff", Value::Absent).with("diff", "");
+                let operation = item.get("operation");
+                let operation =
+                    object! { "type": operation.get("type"), "path": operation.get("path"), "diff": "" };
                 object! { "callId": call_id, "operation": operation }
             }
             "web_search_call" | "file_search_call" | "image_generation_call" => {

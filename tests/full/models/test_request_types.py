@@ -1,0 +1,50 @@
+"""Every request is one that the vendor's own types allow."""
+
+import pytest
+
+import uimessage as ui
+from chat import user
+from full.models.sdk_types import is_valid
+from models.samples import SAMPLES
+from models.test_lost_content import PDF, PNG, attached, exchange
+from models.wire import EVENTS, MODULES, decode
+from uimessage.testing import Call, Reasoning
+
+each_format = pytest.mark.parametrize("format", MODULES)
+REPLIES = SAMPLES | {
+    name: (name, events(Reasoning("Hm."), "So.", Call("f", {}, "c"))) for name, events in EVENTS.items()
+}
+
+
+@each_format
+def test_the_check_can_fail(format):
+    key = "input" if format == "openai-responses" else "messages"
+    assert is_valid(format, {key: [{"role": "user", "content": "a"}]})
+    for wrong in ({"content": [{"type": "text"}]}, {"content": "a", "extra": 1}, {"content": 1}):
+        assert not is_valid(format, {key: [{"role": "user"} | wrong]})
+
+
+@pytest.mark.parametrize(("origin", "events"), REPLIES.values(), ids=REPLIES)
+async def test_a_reply_whole_or_stopped(origin, events):
+    chunks, _ = await decode(origin, events)
+    for count in range(len(chunks) + 1):
+        history = ui.convert_to_model_messages([user(), ui.assemble(chunks[:count]), user()])
+        for format, module in MODULES.items():
+            assert is_valid(format, request := module.to_request(history)), request
+
+
+@each_format
+def test_files_and_results(format):
+    image = {"type": "file-data", "mediaType": "image/png", "data": PNG}
+    pdf = {"type": "file-data", "mediaType": "application/pdf", "data": PDF, "filename": "a.pdf"}
+    history = [
+        {"role": "system", "content": "Be brief."},
+        *attached("image/png", f"data:image/png;base64,{PNG}"),
+        *attached("image/png", "https://example.com/a.png"),
+        *attached("application/pdf", f"data:application/pdf;base64,{PDF}"),
+        *attached("text/plain", "data:text/plain;base64,aGk="),
+        *exchange({"type": "content", "value": [{"type": "text", "text": "a"}, image, pdf]}),
+        *exchange({"type": "error-json", "value": {"a": 1}}),
+        *exchange({"type": "execution-denied"}),
+    ]
+    assert is_valid(format, MODULES[format].to_request(history))
