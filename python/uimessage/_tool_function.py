@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, NotRequired, get_origin, get_type_hints, overload
 
@@ -15,12 +14,11 @@ _ENTRY = r"(?m)^([ \t]+)(\w+)(?: \(.*?\))?:(.*(?:\n\1[ \t]+.*)*)"
 _FIELD = r"(?m)^():param (?:[^:\n]* )?(\w+):(.*(?:\n[ \t]+.*)*)\n?"
 
 
-@dataclass(frozen=True, slots=True)
 class Keywords:
     """The `execute` of a decorated function: it takes the input as keyword arguments."""
 
-    function: Callable[..., Any]
-    context_names: tuple[str, ...]
+    def __init__(self, function: Callable[..., Any], context_names: list[str]) -> None:
+        self.function, self.context_names = function, context_names
 
     def __call__(self, input: Mapping[str, Any], call: ToolContext[Any] | None = None) -> Any:
         return self.function(**input, **dict.fromkeys(self.context_names, call))
@@ -67,7 +65,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     return Tool(
         description=options.pop("description", None) or description or None,
         input_schema=TypedDict(function.__name__, fields),  # type: ignore[operator]
-        execute=Keywords(function, tuple(context_names)),
+        execute=Keywords(function, context_names),
         **options,
     )
 

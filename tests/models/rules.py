@@ -56,6 +56,7 @@ def check_anthropic(request):
                 seen.add(block["id"])
                 (waiting.append if block["type"] == "tool_use" else hosted.add)(block["id"])
             elif block["type"].endswith("_tool_result"):
+                assert not waiting
                 hosted.remove(block["tool_use_id"])
     assert not waiting
 

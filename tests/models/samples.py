@@ -53,6 +53,7 @@ def failure(tool):
 
 ANTHROPIC = {
     "search": message(*SEARCH, text_block("It is a.", CITED)),
+    "search-and-call": message(SEARCH[0], use_block("toolu_1", "f", {"a": 1}), reason="tool_use"),
     "search-error": message(*hosted("web_search", {"query": "a"}, failure("web_search")), text_block("No.")),
     "fetch": message(*hosted("web_fetch", {"url": PAGE}, FETCHED), text_block("Read.")),
     "fetch-error": message(*hosted("web_fetch", {"url": PAGE}, failure("web_fetch")), text_block("No.")),

@@ -118,9 +118,10 @@ impl<S: Source> Turns<S> {
                 _ => content::pass_over(part).map(|()| None)?,
             })
         })?;
-        // Text may not follow a call, and thinking may not end a message.
+        // Thinking may not end a message, and neither text nor a hosted tool's block may follow a call.
         while blocks.pop_if(|block| is_thinking(block)).is_some() {}
-        if blocks.iter().skip_while(|block| !is(block, "tool_use")).any(|block| is(block, "text")) {
+        let mut from_first_call = blocks.iter().skip_while(|block| !is(block, "tool_use"));
+        if from_first_call.any(|block| !is(block, "tool_use") && !is_thinking(block)) {
             blocks.sort_by_key(|block| is(block, "tool_use"));
         }
         self.push("assistant", blocks);
