@@ -112,17 +112,23 @@ class _Loop:
         relay, toolbox = self._relay, self._toolbox
         calls: list[Accepted | None] = []
         self._carry("hosted")
-        async with model.respond(self._history, tools) as response:
-            reason = await relay.read(
-                response, lambda call: calls.append(toolbox.announce(call)), [*self._carried]
+        reason: FinishReason = "error"
+        try:
+            async with model.respond(self._history, tools) as response:
+                reason = await relay.read(
+                    response, lambda call: calls.append(toolbox.announce(call)), [*self._carried]
+                )
+        finally:
+            accepted, is_whole = (
+                [call for call in calls if call is not None],
+                reason in ("stop", "tool-calls"),
             )
-        accepted = [call for call in calls if call is not None]
-        if reason in ("stop", "tool-calls"):
-            goes_on = await toolbox.settle(accepted) and (bool(calls) or relay.reply.report()["paused"])
-        else:
-            goes_on = False
-            for call in accepted:
+            # Left open, a call would look like one that waits for the browser's output.
+            for call in () if is_whole else accepted:
                 toolbox.fail(call.call, CUT_OFF)
+        goes_on = (
+            is_whole and await toolbox.settle(accepted) and (bool(calls) or relay.reply.report()["paused"])
+        )
         relay.finish_step()
         return reason, goes_on
 

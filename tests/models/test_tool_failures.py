@@ -208,6 +208,14 @@ async def test_a_call_in_a_reply_that_was_cut_off_does_not_run():
     assert ("not run" in calls_of(end)[0]["errorText"], end.finish_reason) == (True, "length")
 
 
+async def test_nor_does_one_in_a_reply_that_failed():
+    model = Replayed("anthropic", message(use_block("t", "f", {}))[:-2])
+    _, end = await finish(
+        ui.stream_text(model, "hi", tools={"f": ui.Tool(execute=pytest.fail)}), on_error=str
+    )
+    assert ("not run" in calls_of(end)[0]["errorText"], end.outcome.status) == (True, "failed")
+
+
 async def test_a_hosted_call_may_end_in_a_later_step():
     model = Replayed(
         "anthropic",

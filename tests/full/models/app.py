@@ -30,7 +30,8 @@ tools = {"pay": pay}
 async def chat(request: Request) -> Response:
     body = await read_chat_request(request)
     file, version = FOLDER / f"{body.id}.jsonl", int(request.headers["x-client-version"])
-    messages = body.apply(json.loads(file.read_text().splitlines()[-1])["messages"] if file.exists() else [])
+    stored = json.loads(file.read_text().splitlines()[-1])["messages"] if file.exists() else []
+    messages = body.apply(stored, tools=tools)
     history, approvals = ui.convert_to_model_messages(messages, tools=tools), ui.Approvals("k", scope=body.id)
     result = ui.stream_text(model, history, tools=tools, approvals=approvals)
 
