@@ -4,6 +4,8 @@ from typing import Any, Literal, Self, TypedDict, final, type_check_only
 from uimessage._core import Inlet, UIMessageError
 from uimessage.types import FinishReason, Messages, ModelMessage, UIMessage
 
+INTERRUPTED: str
+
 class ProviderError(UIMessageError):
     status: int | None
     code: str | None

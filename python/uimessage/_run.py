@@ -60,6 +60,7 @@ class Run:
         "_claimed",
         "_context",
         "_execute",
+        "_last_words",
         "_outcome",
         "_outer",
         "_producers",
@@ -86,6 +87,7 @@ class Run:
         self._timer: asyncio.TimerHandle | None = None
         self._reader: asyncio.Task[object] | None = None
         self._producers: set[asyncio.Task[None]] = set()
+        self._last_words: list[Callable[[], None]] = []
         self.paused: list[asyncio.Future[None]] = []
         self.owned: dict[object, object] = {}
         """Sources that nothing has begun to read, by the task that will. They are closed if it never does."""
@@ -257,6 +259,16 @@ class Run:
 
     # Stopping
 
+    def before_stop(self, speak: Callable[[], None]) -> None:
+        """Have `speak` called while it can still write, when this stream or one around it stops."""
+        self._last_words.append(speak)
+        if self._outer is not None:
+            self._outer.before_stop(speak)
+
+    def _hear_last_words(self) -> None:
+        while self._last_words:
+            self._last_words.pop()()
+
     def abort(self, reason: str | None = None) -> None:
         loop = self._supervisor.get_loop() if self._supervisor else None
         if self._stopped:
@@ -264,12 +276,14 @@ class Run:
         if loop is not None and loop.is_running() and asyncio._get_running_loop() is not loop:
             loop.call_soon_threadsafe(self.abort, reason)
             return
+        self._hear_last_words()
         self.channel.force({"type": "abort", "reason": reason})
         self._stop()
 
     def _stop(self) -> None:
         if self._stopped:
             return
+        self._hear_last_words()
         self._stopped = True
         self.channel.seal()
         self.resume()

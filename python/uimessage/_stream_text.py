@@ -59,14 +59,18 @@ def stream_text(
     described = definitions(model.format, named, approvals)
 
     async def work(relay: Relay) -> FinishReason:
-        loop = _Loop(history, named, relay, Toolbox(named, context, approvals, relay))
-        if not await loop.resume():
-            return "tool-calls"
-        for steps_left in reversed(range(max_steps)):
-            reason, goes_on = await loop.step(model, described)
-            if not (goes_on and steps_left):
-                break
-            await loop.remember()
+        toolbox = Toolbox(named, context, approvals, relay)
+        loop = _Loop(history, named, relay, toolbox)
+        try:
+            if not await loop.resume():
+                return "tool-calls"
+            for steps_left in reversed(range(max_steps)):
+                reason, goes_on = await loop.step(model, described)
+                if not (goes_on and steps_left):
+                    break
+                await loop.remember()
+        finally:
+            toolbox.interrupt()  # Before a failure's `error` chunk, at which the browser hangs up.
         return reason
 
     return ModelStream(model.format, work, has_next_step=True)

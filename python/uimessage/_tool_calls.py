@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -72,7 +73,23 @@ class Toolbox:
         self, tools: Mapping[str, Tool], context: object, approvals: Approvals | None, relay: Relay
     ) -> None:
         self._tools, self._context, self._approvals = tools, context, approvals
-        self._write, self._writer = relay.reply.write, relay.writer
+        self._reply, self._writer = relay.reply, relay.writer
+        self._unanswered: set[str] = set()
+        """The calls that the server is to run, from their announcement to the next chunk about them."""
+        relay.writer._run.before_stop(self.interrupt)
+
+    def _write(self, chunk: Chunk) -> None:
+        self._reply.write(chunk)
+        self._unanswered.discard(chunk["toolCallId"])
+
+    def interrupt(self) -> None:
+        """Saved with no result, a call would look like one for the browser, which could then forge one."""
+        while self._unanswered:
+            call_id = self._unanswered.pop()
+            with suppress(_core.UIMessageError):
+                self._writer.write(
+                    {"type": "tool-output-error", "toolCallId": call_id, "errorText": _core.INTERRUPTED}
+                )
 
     def _describe(self, error: BaseException) -> str:
         return str(error) if isinstance(error, ToolError) else self._writer.on_error(error)
@@ -105,6 +122,8 @@ class Toolbox:
             except Exception as error:
                 call = call | {"type": "tool-input-error", "errorText": self._describe(error)}
         self._write(call)
+        if accepted is not None and accepted.tool.execute is not None:
+            self._unanswered.add(call["toolCallId"])
         return accepted
 
     async def settle(self, calls: Sequence[Accepted]) -> bool:

@@ -44,6 +44,8 @@ mod _core {
     #[pymodule_export]
     const EVENT_BYTES: usize = uimessage_core::limits::EVENT_BYTES;
     #[pymodule_export]
+    const INTERRUPTED: &str = uimessage_core::model::repair::INTERRUPTED;
+    #[pymodule_export]
     const DONE: &[u8] = uimessage_core::sse::DONE.as_bytes();
 
     #[pymodule_init]
