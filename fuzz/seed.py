@@ -8,6 +8,7 @@ HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent / "tests"))
 
 from generate import Inputs  # noqa: E402
+from models.samples import SAMPLES  # noqa: E402
 
 
 def lines(values):
@@ -19,6 +20,10 @@ SEEDS = {
     "partial": Inputs.unfinished_json,
     "sse": lambda inputs: inputs.sse(inputs.some(inputs.chunk, 2)).decode(),
     "chunks": lambda inputs: lines([inputs.message(), *inputs.some(inputs.chunk, 20)][inputs.flag() :]),
+    "messages": lambda inputs: json.dumps(
+        {"messages": inputs.history(), **inputs.maybe(messageId=lambda: "m")}
+    ),
+    "providers": lambda inputs: lines(inputs.choice(list(SAMPLES.values()))[1]),
 }
 
 for target, make in SEEDS.items():
