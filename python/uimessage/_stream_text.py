@@ -53,18 +53,24 @@ def stream_text(
     )
     if system is not None:
         history.insert(0, {"role": "system", "content": system})
+    if not isinstance(tools, Mapping | None):
+        raise TypeError('tools maps names to tools, as in {"weather": weather}')
     named = dict(tools or {})
     described = definitions(model.format, named, approvals)
 
     async def work(relay: Relay) -> FinishReason:
-        loop = _Loop(history, named, relay, Toolbox(named, context, approvals, relay))
-        if not await loop.resume():
-            return "tool-calls"
-        for steps_left in reversed(range(max_steps)):
-            reason, goes_on = await loop.step(model, described)
-            if not (goes_on and steps_left):
-                break
-            await loop.remember()
+        toolbox = Toolbox(named, context, approvals, relay)
+        loop = _Loop(history, named, relay, toolbox)
+        try:
+            if not await loop.resume():
+                return "tool-calls"
+            for steps_left in reversed(range(max_steps)):
+                reason, goes_on = await loop.step(model, described)
+                if not (goes_on and steps_left):
+                    break
+                await loop.remember()
+        finally:
+            toolbox.interrupt()  # Before a failure's `error` chunk, at which the browser hangs up.
         return reason
 
     return ModelStream(model.format, work, has_next_step=True)
@@ -110,17 +116,23 @@ class _Loop:
         relay, toolbox = self._relay, self._toolbox
         calls: list[Accepted | None] = []
         self._carry("hosted")
-        async with model.respond(self._history, tools) as response:
-            reason = await relay.read(
-                response, lambda call: calls.append(toolbox.announce(call)), [*self._carried]
+        reason: FinishReason = "error"
+        try:
+            async with model.respond(self._history, tools) as response:
+                reason = await relay.read(
+                    response, lambda call: calls.append(toolbox.announce(call)), [*self._carried]
+                )
+        finally:
+            accepted, is_whole = (
+                [call for call in calls if call is not None],
+                reason in ("stop", "tool-calls"),
             )
-        accepted = [call for call in calls if call is not None]
-        if reason in ("stop", "tool-calls"):
-            goes_on = await toolbox.settle(accepted) and (bool(calls) or relay.reply.report()["paused"])
-        else:
-            goes_on = False
-            for call in accepted:
+            # Left open, a call would look like one that waits for the browser's output.
+            for call in () if is_whole else accepted:
                 toolbox.fail(call.call, CUT_OFF)
+        goes_on = (
+            is_whole and await toolbox.settle(accepted) and (bool(calls) or relay.reply.report()["paused"])
+        )
         relay.finish_step()
         return reason, goes_on
 

@@ -208,6 +208,14 @@ async def test_a_call_in_a_reply_that_was_cut_off_does_not_run():
     assert ("not run" in calls_of(end)[0]["errorText"], end.finish_reason) == (True, "length")
 
 
+async def test_nor_does_one_in_a_reply_that_failed():
+    model = Replayed("anthropic", message(use_block("t", "f", {}))[:-2])
+    _, end = await finish(
+        ui.stream_text(model, "hi", tools={"f": ui.Tool(execute=pytest.fail)}), on_error=str
+    )
+    assert ("not run" in calls_of(end)[0]["errorText"], end.outcome.status) == (True, "failed")
+
+
 async def test_a_hosted_call_may_end_in_a_later_step():
     model = Replayed(
         "anthropic",
@@ -270,3 +278,10 @@ async def test_a_failure_in_a_later_step_keeps_the_earlier_ones():
     ]
     assert isinstance(ends[0].outcome.error.__cause__, OSError)
     assert (calls_of(ends[0])[0]["output"], text_of(ends[0].response_message)) == (2, "It is")
+
+
+def test_tools_in_the_wrong_form_are_refused_at_once():
+    with pytest.raises(TypeError, match="maps names"):
+        ui.stream_text(ScriptedModel(), "hi", tools=[add])
+    with pytest.raises(ui.ValidationError, match="@tool"):
+        ui.stream_text(ScriptedModel(), "hi", tools={"f": print})
