@@ -1,39 +1,59 @@
 """The message layer of Vercel's AI SDK for Python. A browser running `useChat` cannot tell it from Node."""
 
+from uimessage._approvals import Approvals
 from uimessage._assemble import StreamError, assemble, read_ui_message_stream
 from uimessage._convert import aconvert_to_model_messages, convert_json, convert_to_model_messages
 from uimessage._core import (
     Assembler,
     LimitError,
     ProtocolError,
+    ProviderError,
     SSEDecoder,
     UIMessageError,
     ValidationError,
     encode_sse,
     parse_partial_json,
+    repair_model_messages,
 )
 from uimessage._events import EndEvent, Outcome, StepEndEvent
+from uimessage._headers import UI_MESSAGE_STREAM_HEADERS
+from uimessage._model_stream import ModelStream, to_ui_message_stream
+from uimessage._prune import prune_messages
+from uimessage._request import ChatRequest, parse_chat_request
+from uimessage._restore import to_ui_messages
 from uimessage._run import shutdown
+from uimessage._sigterm import abort_on_sigterm
 from uimessage._stream import UIMessageStream, create_ui_message_stream
-from uimessage._tool import Tool, ToolResult
+from uimessage._stream_text import stream_text
+from uimessage._tool import Tool, ToolContext, ToolError, ToolResult
+from uimessage._tool_function import tool
 from uimessage._upstream import from_sse
+from uimessage._usage import Step, Usage
 from uimessage._validate import validate_ui_messages
 from uimessage._writer import UIMessageStreamWriter, generate_id
 from uimessage.types import DataUIPart, JSONValue, ModelMessage, UIMessage, UIMessageChunk, UIMessagePart
 
 __all__ = [
+    "UI_MESSAGE_STREAM_HEADERS",
+    "Approvals",
     "Assembler",
+    "ChatRequest",
     "DataUIPart",
     "EndEvent",
     "JSONValue",
     "LimitError",
     "ModelMessage",
+    "ModelStream",
     "Outcome",
     "ProtocolError",
+    "ProviderError",
     "SSEDecoder",
+    "Step",
     "StepEndEvent",
     "StreamError",
     "Tool",
+    "ToolContext",
+    "ToolError",
     "ToolResult",
     "UIMessage",
     "UIMessageChunk",
@@ -41,7 +61,9 @@ __all__ = [
     "UIMessagePart",
     "UIMessageStream",
     "UIMessageStreamWriter",
+    "Usage",
     "ValidationError",
+    "abort_on_sigterm",
     "aconvert_to_model_messages",
     "assemble",
     "convert_json",
@@ -50,11 +72,15 @@ __all__ = [
     "encode_sse",
     "from_sse",
     "generate_id",
+    "parse_chat_request",
     "parse_partial_json",
+    "prune_messages",
     "read_ui_message_stream",
+    "repair_model_messages",
     "shutdown",
+    "stream_text",
+    "to_ui_message_stream",
+    "to_ui_messages",
+    "tool",
     "validate_ui_messages",
 ]
-from uimessage._api_bulk import *  # noqa: F403
-from uimessage._api_models import *  # noqa: F403
-from uimessage._api_serving import *  # noqa: F403

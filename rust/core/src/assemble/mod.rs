@@ -17,6 +17,7 @@ use self::part::{Part, Slot};
 use crate::chunk::{Chunk, ChunkType, Delta, Fields, Lane};
 use crate::error::excerpt;
 use crate::json::{Source, Value, close_list, string};
+use crate::messages::upgrade;
 use crate::schema::Rule::Text;
 use crate::schema::message::{PARTS, ROLE, is_tool};
 use crate::schema::{self, optional};
@@ -67,6 +68,7 @@ impl Assembler {
 
     /// Carries on from an assistant message. Of any other message it takes only the id.
     pub fn continuing(message: &Fields<'_>) -> Result<Self> {
+        let message = &upgrade::current(message)?;
         let [id, _, parts] = schema::read(message, &[optional("id", Text), ROLE, PARTS])?;
         let mut assembler = Self::new(&id.str());
         if !is_continued(message) {
