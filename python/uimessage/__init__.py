@@ -1,8 +1,5 @@
 """The message layer of Vercel's AI SDK for Python. A browser running `useChat` cannot tell it from Node."""
 
-from uimessage._approvals import Approvals
-from uimessage._assemble import StreamError, assemble, read_ui_message_stream
-from uimessage._convert import aconvert_to_model_messages, convert_json, convert_to_model_messages
 from uimessage._core import (
     Assembler,
     LimitError,
@@ -15,22 +12,25 @@ from uimessage._core import (
     parse_partial_json,
     repair_model_messages,
 )
-from uimessage._events import EndEvent, Outcome, StepEndEvent
-from uimessage._headers import UI_MESSAGE_STREAM_HEADERS
-from uimessage._model_stream import ModelStream, to_ui_message_stream
-from uimessage._prune import prune_messages
-from uimessage._request import ChatRequest, parse_chat_request
-from uimessage._restore import to_ui_messages
-from uimessage._run import shutdown
-from uimessage._sigterm import abort_on_sigterm
-from uimessage._stream import UIMessageStream, create_ui_message_stream
-from uimessage._stream_text import stream_text
-from uimessage._tool import Tool, ToolContext, ToolError, ToolResult
-from uimessage._tool_function import tool
-from uimessage._upstream import from_sse
-from uimessage._usage import Step, Usage
-from uimessage._validate import validate_ui_messages
-from uimessage._writer import UIMessageStreamWriter, generate_id
+from uimessage._messages.convert import aconvert_to_model_messages, convert_json, convert_to_model_messages
+from uimessage._messages.prune import prune_messages
+from uimessage._messages.request import ChatRequest, parse_chat_request
+from uimessage._messages.restore import to_ui_messages
+from uimessage._messages.validate import validate_ui_messages
+from uimessage._models.approvals import Approvals
+from uimessage._models.model_stream import ModelStream, to_ui_message_stream
+from uimessage._models.stream_text import stream_text
+from uimessage._models.tool import Tool, ToolContext, ToolError, ToolResult
+from uimessage._models.tool_function import tool
+from uimessage._models.usage import Step, Usage
+from uimessage._streams.assemble import StreamError, assemble, read_ui_message_stream
+from uimessage._streams.events import EndEvent, Outcome, StepEndEvent
+from uimessage._streams.headers import UI_MESSAGE_STREAM_HEADERS
+from uimessage._streams.live import shutdown
+from uimessage._streams.sigterm import abort_on_sigterm
+from uimessage._streams.stream import UIMessageStream, create_ui_message_stream
+from uimessage._streams.upstream import from_sse
+from uimessage._streams.writer import UIMessageStreamWriter, generate_id
 from uimessage.types import DataUIPart, JSONValue, ModelMessage, UIMessage, UIMessageChunk, UIMessagePart
 
 __all__ = [

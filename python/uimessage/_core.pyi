@@ -2,10 +2,10 @@ from asyncio import AbstractEventLoop
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias, TypedDict, final, type_check_only
 
-from uimessage._convert import HookPlan
 from uimessage._job import Options
-from uimessage._request import Body, ChatRequest
-from uimessage._validate import SchemaSet
+from uimessage._messages.convert import HookPlan
+from uimessage._messages.request import Body, ChatRequest
+from uimessage._messages.validate import SchemaSet
 from uimessage.bulk import _Files
 from uimessage.types import FinishReason, JSONValue, Messages, ModelMessage, UIMessage, UIMessageChunk
 
@@ -119,7 +119,6 @@ class Channel:
 
 # Serving
 
-
 BODY_BYTES: int
 
 def check_body_size(size: int, limit: int) -> None: ...
@@ -137,7 +136,6 @@ class Replay:
     def follow(self, piece: bytes) -> bytes: ...
 
 # Models
-
 
 INTERRUPTED: str
 
@@ -183,7 +181,6 @@ class Reply:
     def report(self) -> Report: ...
 
 # Bulk
-
 
 def to_ui_messages(messages: Messages, new_id: Callable[[], str]) -> list[UIMessage]: ...
 def run_files(files: _Files, options: Options) -> dict[str, Any]: ...

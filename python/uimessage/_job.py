@@ -7,8 +7,8 @@ from inspect import isawaitable
 from typing import Any, Literal, TypeAlias
 
 from uimessage._awaiting import resolved
-from uimessage._convert import DataPartResult, HookPlan
-from uimessage._tool import Tool
+from uimessage._messages.convert import DataPartResult, HookPlan
+from uimessage._models.tool import Tool
 
 Target: TypeAlias = Literal["model", "openai-chat", "openai-responses", "anthropic"]
 DataPartHook: TypeAlias = Callable[[Any], DataPartResult | Awaitable[DataPartResult]]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from uimessage import _core
 from uimessage._core import Column
 from uimessage._job import DataPartHook, Options, Target, checked_jobs, hooks_of
-from uimessage._tool import Tool
+from uimessage._models.tool import Tool
 
 __all__ = ["Column", "Converted", "convert", "upgrade"]
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from uimessage import _core
 from uimessage._job import DataPartHook, Options, Target, checked_jobs, hooks_of
-from uimessage._tool import Tool
+from uimessage._models.tool import Tool
 
 __all__ = ["FaultKind", "Progress", "Report", "assemble", "check", "convert", "upgrade", "validate"]
 

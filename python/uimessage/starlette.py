@@ -15,10 +15,11 @@ try:
 except ImportError as error:
     raise ImportError("uimessage.starlette needs Starlette: pip install 'uimessage[starlette]'") from error
 
-from uimessage import _core, _sigterm
-from uimessage._headers import UI_MESSAGE_STREAM_HEADERS
-from uimessage._request import ChatRequest, RequestOptions, parse_chat_request
-from uimessage._stream import UIMessageStream
+from uimessage import _core
+from uimessage._messages.request import ChatRequest, RequestOptions, parse_chat_request
+from uimessage._streams import sigterm
+from uimessage._streams.headers import UI_MESSAGE_STREAM_HEADERS
+from uimessage._streams.stream import UIMessageStream
 from uimessage.types import UIMessage
 
 __all__ = ["UIMessageStreamResponse", "read_chat_request"]
@@ -54,7 +55,7 @@ class UIMessageStreamResponse(Response):
         self.init_headers(defaults | {name.lower(): value for name, value in (headers or {}).items()})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        _sigterm.watch()
+        sigterm.watch()
         # Servers report a closed connection as an OSError, and so does the timeout.
         try:
             with suppress(OSError):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from uimessage import _core
-from uimessage._relay import Response
-from uimessage._writer import generate_id
+from uimessage._models.relay import Response
+from uimessage._streams.writer import generate_id
 from uimessage.types import ModelMessage
 
 __all__ = ["Call", "Reasoning", "Reply", "ScriptedModel"]

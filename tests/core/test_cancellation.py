@@ -7,7 +7,7 @@ import pytest
 
 import uimessage as ui
 from chat import FINISH, MASKED, OPEN, delta, kinds, of_sse, read, run, text_of, to_sse, turns, until
-from uimessage import _run
+from uimessage._streams import live
 
 
 class Tokens:
@@ -99,7 +99,7 @@ async def test_leaving_at_every_turn_of_the_loop(leave):
         )
         assert outer.saved[0].outcome.status != "failed"
     assert not outer.saved[0].is_cancelled
-    assert not _run.live
+    assert not live.runs
 
 
 async def test_closing_before_the_first_read_saves_and_runs_nothing():
@@ -175,7 +175,7 @@ async def test_finishing_unread_gets_the_whole_answer_or_runs_out_of_time(count,
 
 
 async def test_a_producer_that_ignores_cancellation_does_not_hold_up_the_save(monkeypatch):
-    monkeypatch.setattr(_run, "GRACE", 0.01)
+    monkeypatch.setattr("uimessage._streams.run.GRACE", 0.01)
     store, released = Store(), asyncio.Event()
 
     async def stubborn(writer):

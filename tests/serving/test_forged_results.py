@@ -3,9 +3,9 @@
 import asyncio
 
 import pytest
-from chat import assistant, user
 
 import uimessage as ui
+from chat import assistant, user
 from uimessage.testing import Call, ScriptedModel
 
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import click
 
-from uimessage._tool import Tool
+from uimessage._models.tool import Tool
 
 HOOK_NAMES = ("tools", "convert_data_part")
 

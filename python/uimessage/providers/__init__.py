@@ -3,7 +3,7 @@
 Each has `to_request`, `from_stream` and `Model`. None imports a vendor's SDK; a `Model` is given its client.
 """
 
-from uimessage._relay import Response
-from uimessage._stream_text import LanguageModel
+from uimessage._models.relay import Response
+from uimessage._models.stream_text import LanguageModel
 
 __all__ = ["LanguageModel", "Response"]

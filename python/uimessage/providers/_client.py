@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 from uimessage import _core
-from uimessage._relay import Response, provider_error
+from uimessage._models.relay import Response, provider_error
 from uimessage.types import ModelMessage
 
 

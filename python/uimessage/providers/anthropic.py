@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from uimessage import _core, _model_stream
-from uimessage._model_stream import EventSource, ModelStream
+from uimessage import _core
+from uimessage._models import model_stream
+from uimessage._models.model_stream import EventSource, ModelStream
 from uimessage.providers._client import ClientModel
 from uimessage.types import Messages
 
@@ -17,7 +18,7 @@ def to_request(model_messages: Messages) -> dict[str, Any]:
 
 def from_stream(source: EventSource) -> ModelStream:
     """The reply in a streamed response, given as its raw bytes or as the SDK's event objects."""
-    return _model_stream.from_stream(Model.format, source)
+    return model_stream.from_stream(Model.format, source)
 
 
 class Model(ClientModel):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from uimessage import _core
-from uimessage._stream import UIMessageStream
+from uimessage._streams.stream import UIMessageStream
 
 BATCH_BYTES = 256 << 10
 

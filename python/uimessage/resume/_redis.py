@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from uimessage import _core
-from uimessage._events import logger
+from uimessage._streams.events import logger
 from uimessage.resume._memory import MemoryStore
 from uimessage.resume._recording import Recording, batch
 

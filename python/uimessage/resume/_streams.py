@@ -9,10 +9,10 @@ from typing import TypeAlias
 from uuid import UUID
 
 from uimessage import _core
-from uimessage._events import logger
-from uimessage._run import trailing
-from uimessage._stream import UIMessageStream, create_ui_message_stream
-from uimessage._upstream import from_sse
+from uimessage._streams import live
+from uimessage._streams.events import logger
+from uimessage._streams.stream import UIMessageStream, create_ui_message_stream
+from uimessage._streams.upstream import from_sse
 from uimessage.resume._memory import MemoryStore
 from uimessage.resume._recording import Recording
 from uimessage.types import UIMessage
@@ -59,9 +59,7 @@ class ResumableStreams:
         `StreamInUseError`.
         """
         recording, started = Recording(stream), asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(self._record(_key(id, owner), recording, started))
-        trailing.add(task)
-        task.add_done_callback(trailing.discard)
+        live.keep(asyncio.create_task(self._record(_key(id, owner), recording, started)), live.trailing)
         await started
         return _reader(recording.read(recording.live), (stream._run.settings.originals or [])[-1:])
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from uimessage import _core, _schema
-from uimessage._tool import Tool
+from uimessage import _core
+from uimessage._messages.schema import check
+from uimessage._models.tool import Tool
 from uimessage.types import Messages, UIMessage
 
 
 def _checker(schema: Any) -> Callable[[object], object] | None:
-    return None if schema is None else partial(_schema.check, schema)
+    return None if schema is None else partial(check, schema)
 
 
 class SchemaSet:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from types import FrameType
 
-from uimessage._run import live
+from uimessage._streams import live
 
 _grace: float | None = 5.0
 
@@ -27,7 +27,7 @@ class _Handler:
 
 
 def _abort_live_streams() -> None:
-    for run in list(live):
+    for run in live.runs.copy():
         run.abort()
 
 

@@ -4,8 +4,9 @@ import os
 from collections.abc import AsyncIterable, Callable
 from typing import Literal, Self
 
-from uimessage._events import Outcome, Status, log_and_mask
-from uimessage._run import Run
+from uimessage._streams.events import Outcome, Status, log_and_mask
+from uimessage._streams.merging import merge
+from uimessage._streams.run import Run
 from uimessage.types import ProviderMetadata, WritableChunk
 
 
@@ -58,10 +59,9 @@ class UIMessageStreamWriter:
 
     def merge(self, source: AsyncIterable[object]) -> None:
         """Send a source's chunks as they come, beside those of other sources. The stream closes it."""
-        run = getattr(source, "_run", None)
         if not isinstance(source, AsyncIterable):
             raise TypeError(f"merge takes an async iterable of chunks, not {type(source).__name__}")
-        self._run.merge(run if isinstance(run, Run) else source)
+        merge(self._run, source)
 
     async def drain(self) -> None:
         """Wait while the reader is more than 256 KiB behind."""

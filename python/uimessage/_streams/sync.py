@@ -7,7 +7,8 @@ import threading
 from collections.abc import AsyncIterator
 from typing import Self
 
-from uimessage._run import Run, shutdown
+from uimessage._streams.live import shutdown
+from uimessage._streams.run import Run
 
 EXIT_TIMEOUT = 10.0
 

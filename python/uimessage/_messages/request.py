@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from uimessage import _core
-from uimessage._tool import Tool
+from uimessage._models.tool import Tool
 from uimessage.types import Messages, UIMessage
 
 Body: TypeAlias = bytes | bytearray | memoryview | str | Mapping[str, Any]

@@ -5,11 +5,11 @@ from typing import Any, TypeAlias, Unpack
 
 from uimessage import _core
 from uimessage._awaiting import iterating, resolved
-from uimessage._events import MASKED_ERROR, log_and_mask
-from uimessage._relay import Meter, Relay, Response
-from uimessage._stream import StreamOptions, UIMessageStream, create_ui_message_stream
-from uimessage._usage import Step, Usage, total
-from uimessage._writer import UIMessageStreamWriter
+from uimessage._models.relay import Meter, Relay, Response
+from uimessage._models.usage import Step, Usage, total
+from uimessage._streams.events import MASKED_ERROR, log_and_mask
+from uimessage._streams.stream import StreamOptions, UIMessageStream, create_ui_message_stream
+from uimessage._streams.writer import UIMessageStreamWriter
 from uimessage.types import FinishReason, UIMessageChunk
 
 EventSource: TypeAlias = AsyncIterable[object] | bytes | str | list[Any]

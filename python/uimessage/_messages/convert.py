@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from uimessage import _core
 from uimessage._awaiting import resolved
-from uimessage._tool import Tool, ToolResult
+from uimessage._models.tool import Tool, ToolResult
 from uimessage.types import Messages, ModelMessage
 
 DataPartResult: TypeAlias = Mapping[str, Any] | None

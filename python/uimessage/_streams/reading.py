@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Generic, TypeVar
 
 from uimessage import _core
-from uimessage._run import Run
+from uimessage._streams.run import Run
 from uimessage.types import UIMessageChunk
 
 KEEP_ALIVE = b": keep-alive\n\n"
@@ -81,20 +81,20 @@ async def chunks(run: Run) -> AsyncGenerator[UIMessageChunk, None]:
 class Reader(Generic[T]):
     """An async iterator whose `aclose` ends the stream even before the first read, as no generator's can."""
 
-    __slots__ = ("_items", "_run")
+    __slots__ = ("_items", "_reply")
 
     def __init__(self, run: Run, items: AsyncGenerator[T, None]) -> None:
-        self._run, self._items = run, items
+        self._reply, self._items = run, items
 
     def __aiter__(self) -> AsyncGenerator[T, None]:
         # A task that is cancelled in the body of its loop never comes back to the generator.
         with suppress(RuntimeError):
             if (task := asyncio.current_task()) is not None:
-                self._run.read_by(task)
+                self._reply.read_by(task)
         return self._items
 
     def __anext__(self) -> Awaitable[T]:
         return self._items.__anext__()
 
     async def aclose(self) -> None:
-        await self._run.aclose()
+        await self._reply.aclose()

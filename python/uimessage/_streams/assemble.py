@@ -5,7 +5,7 @@ from typing import Any
 
 from uimessage._awaiting import iterating
 from uimessage._core import Assembler, Snapshots, UIMessageError
-from uimessage._events import logger
+from uimessage._streams.events import logger
 from uimessage.types import UIMessage
 
 

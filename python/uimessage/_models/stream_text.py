@@ -5,12 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 from uimessage import _core
-from uimessage._approvals import Approvals
-from uimessage._convert import aconvert_to_model_messages
-from uimessage._model_stream import ModelStream
-from uimessage._relay import Relay, Response
-from uimessage._tool import Tool
-from uimessage._tool_calls import Accepted, Toolbox, definitions
+from uimessage._messages.convert import aconvert_to_model_messages
+from uimessage._models.approvals import Approvals
+from uimessage._models.model_stream import ModelStream
+from uimessage._models.relay import Relay, Response
+from uimessage._models.tool import Tool
+from uimessage._models.tool_calls import Accepted, Toolbox, definitions
 from uimessage.types import FinishReason, Messages, ModelMessage
 
 CUT_OFF = "The tool was not run, because the model did not finish its reply."

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, NotRequired, get_origin, get_type_hints, overload
 
-from uimessage._tool import ModelOutput, Tool, ToolContext, ToolResult
+from uimessage._models.tool import ModelOutput, Tool, ToolContext, ToolResult
 
 # Patterns are compiled at their first use, to keep the import quick.
 _SECTION = r"(?m)^(?:Args|Arguments|Parameters):\n((?:(?:[ \t]+.*)?(?:\n|\Z))*)"

@@ -4,15 +4,17 @@ import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import TYPE_CHECKING, Literal, Self, TypedDict
 
-from uimessage import _core, _reading, _writer
-from uimessage._events import EndEvent, StepEndEvent
-from uimessage._reading import Reader
-from uimessage._run import Run, Settings
-from uimessage._writer import UIMessageStreamWriter
+from uimessage import _core
+from uimessage._streams import writer
+from uimessage._streams.events import EndEvent, StepEndEvent
+from uimessage._streams.reading import Reader, chunks, pieces
+from uimessage._streams.run import Run
+from uimessage._streams.settings import Settings
+from uimessage._streams.writer import UIMessageStreamWriter
 from uimessage.types import Messages, UIMessageChunk
 
 if TYPE_CHECKING:
-    from uimessage._sync import SyncReader
+    from uimessage._streams.sync import SyncReader
 
 
 class UIMessageStream:
@@ -25,7 +27,7 @@ class UIMessageStream:
 
     def __aiter__(self) -> AsyncIterator[UIMessageChunk]:
         self._run.claim()
-        return Reader(self._run, _reading.chunks(self._run))
+        return Reader(self._run, chunks(self._run))
 
     def sse(self, keep_alive: float | None = 15.0) -> Reader[bytes]:
         """The stream as server-sent events, ending in `[DONE]`. Chunks that are ready together are one piece.
@@ -36,7 +38,7 @@ class UIMessageStream:
 
     def sse_sync(self, keep_alive: float | None = 15.0) -> "SyncReader":
         """`sse` as the body of a WSGI response. The stream runs on a background event loop."""
-        from uimessage._sync import SyncReader
+        from uimessage._streams.sync import SyncReader
 
         return SyncReader(self._run, self._pieces(keep_alive))
 
@@ -44,7 +46,7 @@ class UIMessageStream:
         if keep_alive is not None and not keep_alive > 0:
             raise ValueError("keep_alive is a positive number of seconds, or None")
         self._run.claim()
-        return _reading.pieces(self._run, keep_alive, _core.DONE)
+        return pieces(self._run, keep_alive, _core.DONE)
 
     def abort(self, reason: str | None = None) -> None:
         """Stop the work, and end the stream with an `abort` chunk. Any thread may call it."""
@@ -105,7 +107,7 @@ def create_ui_message_stream(
         raise ValueError('on_disconnect is "cancel" or "finish"')
     settings = Settings(
         originals=None if original_messages is None else _core.load_messages(original_messages),
-        message_id=(generate_id or _writer.generate_id)(),
+        message_id=(generate_id or writer.generate_id)(),
         own_id=generate_id is not None,
         on_error=on_error,
         on_step_end=on_step_end,

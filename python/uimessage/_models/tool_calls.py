@@ -7,14 +7,15 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from uimessage import _core, _schema
-from uimessage._approvals import Approvals
+from uimessage import _core
 from uimessage._awaiting import iterating, resolved
-from uimessage._events import logger
-from uimessage._relay import Chunk, Relay
-from uimessage._tool import Tool, ToolContext, ToolError
-from uimessage._tool_function import Keywords
-from uimessage._writer import generate_id
+from uimessage._messages.schema import adapter
+from uimessage._models.approvals import Approvals
+from uimessage._models.relay import Chunk, Relay
+from uimessage._models.tool import Tool, ToolContext, ToolError
+from uimessage._models.tool_function import Keywords
+from uimessage._streams.events import logger
+from uimessage._streams.writer import generate_id
 
 if TYPE_CHECKING:
     import pydantic
@@ -36,7 +37,7 @@ def definitions(format: str, tools: Mapping[str, Tool], approvals: Approvals | N
             )
         schema = {"type": "object", "properties": {}}
         if tool.input_schema is not None:
-            schema = _json_schema(_schema.adapter(tool.input_schema))
+            schema = _json_schema(adapter(tool.input_schema))
         if schema.get("type") != "object":
             raise _refusal(name, "providers take only an object as input; use a model or a TypedDict")
         described.append(_core.tool_definition(format, name, tool.description, schema))
@@ -50,8 +51,8 @@ def _refusal(name: str, reason: str) -> _core.ValidationError:
 
 
 @lru_cache(maxsize=1024)
-def _json_schema(adapter: "pydantic.TypeAdapter[Any]") -> dict[str, Any]:
-    schema = adapter.json_schema()
+def _json_schema(reader: "pydantic.TypeAdapter[Any]") -> dict[str, Any]:
+    schema = reader.json_schema()
     if "$ref" in schema:  # A type that contains itself.
         name = schema.pop("$ref").rpartition("/")[2]
         schema |= schema["$defs"][name]
@@ -105,9 +106,7 @@ class Toolbox:
         from pydantic import ValidationError
 
         try:
-            return Accepted(
-                call, tool, _schema.adapter(tool.input_schema).validate_json(_core.dumps(call["input"]))
-            )
+            return Accepted(call, tool, adapter(tool.input_schema).validate_json(_core.dumps(call["input"])))
         except ValidationError as error:
             faults = error.errors(include_input=False)[:FAULTS_SHOWN]
             texts = (f"{'.'.join(map(str, fault['loc'])) or 'input'}: {fault['msg']}" for fault in faults)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from uimessage import _core
 from uimessage._awaiting import close
-from uimessage._usage import Step, Usage
-from uimessage._writer import UIMessageStreamWriter
+from uimessage._models.usage import Step, Usage
+from uimessage._streams.writer import UIMessageStreamWriter
 from uimessage.types import FinishReason
 
 Chunk: TypeAlias = dict[str, Any]

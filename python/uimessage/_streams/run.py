@@ -8,50 +8,30 @@ path leads through the one supervisor task, which is why `on_end` runs exactly o
 """
 
 import asyncio
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextvars import copy_context
-from dataclasses import dataclass
 from inspect import isasyncgen
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from uimessage import _core
-from uimessage._awaiting import close, iterating, resolved
-from uimessage._events import MASKED_ERROR, UNKNOWN, EndEvent, Outcome, StepEndEvent, log_and_mask, logger
-from uimessage._supervisor import Supervisor
-from uimessage._upstream import SSESource
-from uimessage.types import UIMessage
+from uimessage._awaiting import close, resolved
+from uimessage._streams import live
+from uimessage._streams.events import (
+    MASKED_ERROR,
+    UNKNOWN,
+    EndEvent,
+    Outcome,
+    StepEndEvent,
+    log_and_mask,
+    logger,
+)
+from uimessage._streams.settings import Settings
+from uimessage._streams.supervisor import Supervisor
 
 GRACE = 5.0
 """Seconds that cancelled producers get to clean up, after which `on_end` runs without them."""
 
 Event = TypeVar("Event")
-
-live: set["Run"] = set()
-"""The event loop holds tasks weakly; this keeps a stream alive until its `on_end` has run."""
-trailing: set[asyncio.Task[None]] = set()
-"""Work that follows a stream's end, which `shutdown` also waits for."""
-_kept: set[asyncio.Task[None]] = set()
-
-
-def _keep(task: asyncio.Task[None]) -> None:
-    """Hold a task that may outlive its stream."""
-    _kept.add(task)
-    task.add_done_callback(_kept.discard)
-
-
-@dataclass(slots=True)
-class Settings:
-    originals: list[UIMessage] | None
-    message_id: str
-    own_id: bool
-    on_error: Callable[[BaseException], str] | None
-    on_step_end: Callable[[StepEndEvent], object] | None
-    on_end: Callable[[EndEvent], object] | None
-    finish_unread: float | None
-    """Seconds that the work may go on after the reader has left; `None` to stop it."""
-    max_unsent_bytes: int
-    client_version: int
-    add_start: bool = True
 
 
 class Run:
@@ -80,7 +60,7 @@ class Run:
         self._execute: Callable[[Run], object] | None = execute
         self.settings = settings
         self._outer: Run | None = None
-        self.channel = self._open_channel()
+        self.channel = settings.open_channel()
         self._context = copy_context()
         self._outcome = UNKNOWN
         self._supervisor: Supervisor | None = None
@@ -93,24 +73,12 @@ class Run:
         """Sources that nothing has begun to read, by the task that will. They are closed if it never does."""
         self._claimed = self._stopped = self._cancelled = self.left = self.finished = False
 
-    def _open_channel(self) -> _core.Channel:
-        settings, outer = self.settings, self._outer
-        return _core.Channel(
-            settings.originals[-1] if settings.originals else None,
-            settings.message_id,
-            outer=outer.channel.inlet() if outer else None,
-            add_start=settings.add_start and outer is None,
-            keep_steps=settings.on_step_end is not None,
-            max_unsent_bytes=settings.max_unsent_bytes,
-            client_version=settings.client_version,
-        )
-
     # Starting
 
     def omit_start(self) -> None:
         """Put no `start` in front, for a stream that is the rest of someone else's."""
         self.settings.add_start = False
-        self.channel = self._open_channel()
+        self.channel = self.settings.open_channel()
 
     def claim(self, outer: "Run | None" = None) -> None:
         """Become someone's to read, or part of an outer stream."""
@@ -121,22 +89,13 @@ class Run:
     def start(self) -> Supervisor:
         if self._supervisor is None:
             if self._outer is not None and not self.channel.is_aborted:
-                self._inherit(self._outer)
+                self.settings.inherit(self._outer.settings, self._outer.channel.message_id)
+                self.channel = self.settings.open_channel(self._outer.channel)
             if not self._stopped:
                 self._context.run(self._spawn, self._run_execute)
             self._supervisor = Supervisor(self._supervise(), self._context, instead=self.abort)
-            live.add(self)
+            live.runs[self] = self._supervisor
         return self._supervisor
-
-    def _inherit(self, outer: "Run") -> None:
-        settings = self.settings
-        if settings.originals is None:
-            settings.originals = outer.settings.originals
-        if not settings.own_id:
-            settings.message_id = outer.channel.message_id
-        settings.client_version = min(settings.client_version, outer.settings.client_version)
-        settings.on_error = settings.on_error or outer.settings.on_error
-        self.channel = self._open_channel()
 
     # Producers
 
@@ -172,46 +131,19 @@ class Run:
 
     def _discard(self, source: object) -> None:
         """Close a source that will never be read."""
-        _keep(self._spawn(close, source))
+        live.keep(self._spawn(close, source))
 
     async def _run_execute(self) -> None:
         execute, self._execute = self._execute, None
         if execute is not None and isasyncgen(await resolved(execute(self))):
             raise TypeError("execute is a generator; write its chunks, or pass it to writer.merge")
 
-    def merge(self, source: "AsyncIterable[object] | Run") -> None:
-        if isinstance(source, Run):
-            source.claim(self)
+    def adopt(self, source: object, read: Callable[["Run", Any], Awaitable[None]]) -> None:
+        """Have `read` take the source in a task of its own. It is closed even if that never starts."""
         if self._stopped:
             self._discard(source)
         else:
-            task = self._spawn(self._follow if isinstance(source, Run) else self.pump, source)
-            self.owned[task] = source
-
-    async def pump(self, source: AsyncIterable[object]) -> None:
-        """Send a source's chunks from the calling task, and close it."""
-        channel, inlet = self.channel, self.channel.inlet()
-        if isinstance(source, SSESource):
-            source = source.relay(inlet, self.drain)
-        async with iterating(source) as chunks:
-            async for chunk in chunks:
-                try:
-                    inlet.write(chunk)
-                except _core.ValidationError:
-                    # pydantic-ai ends its chunks with an object that stands for `[DONE]`.
-                    if getattr(chunk, "type", None) != "done":
-                        raise
-                if channel.behind:
-                    await self.drain()
-
-    async def _follow(self, inner: "Run") -> None:
-        """A merged stream writes straight into this one's channel, so there is only its end to wait for."""
-        try:
-            await asyncio.shield(inner.start())
-        finally:
-            if self.channel.is_aborted:
-                inner.abort()
-            await inner.aclose()
+            self.owned[self._spawn(read, self, source)] = source
 
     async def drain(self) -> None:
         if self._stopped:
@@ -324,7 +256,7 @@ class Run:
         self.channel.wake()
         if patience is not None and not self._stopped:
             self._set_timer(patience, self.abort)
-            _keep(asyncio.create_task(self._read_on()))
+            live.keep(asyncio.create_task(self._read_on()))
 
     async def aclose(self) -> None:
         """Leave, and wait for `on_end` unless the work is to go on unread or is itself the caller."""
@@ -348,9 +280,8 @@ class Run:
         try:
             while (steps := channel.take_steps()) or self._producers or self.owned:
                 for message in steps:
-                    if failure := await self._call(
-                        settings.on_step_end, StepEndEvent(*self._progress(message))
-                    ):
+                    step = StepEndEvent(*settings.chat_with(message, channel.is_continuation))
+                    if failure := await self._call(settings.on_step_end, step):
                         self._describe(failure)
                 if self._producers and not steps:
                     await channel.until_step(signal)
@@ -379,16 +310,11 @@ class Run:
             supervisor.in_callback = False
         return None
 
-    def _progress(self, message: UIMessage) -> tuple[list[UIMessage], UIMessage, bool]:
-        originals, continues = self.settings.originals or [], self.channel.is_continuation
-        return [*(originals[:-1] if continues else originals), message], message, continues
-
     def _end_event(self) -> EndEvent:
         channel, outcome = self.channel, self.outcome
         aborted = channel.is_aborted or outcome.status == "aborted"
-        return EndEvent(
-            *self._progress(channel.message()), aborted, self._cancelled, outcome, channel.finish_reason
-        )
+        chat = self.settings.chat_with(channel.message(), channel.is_continuation)
+        return EndEvent(*chat, aborted, self._cancelled, outcome, channel.finish_reason)
 
     def _finish(self) -> None:
         self.finished, self._execute = True, None
@@ -398,16 +324,5 @@ class Run:
             self._reader.remove_done_callback(self._reader_ended)
             self._reader = None
         self.start().release()
-        live.discard(self)
+        del live.runs[self]
         self.channel.wake()
-
-
-async def shutdown(timeout: float) -> None:
-    """Abort this event loop's live streams, and wait up to `timeout` seconds for their `on_end`."""
-    loop = asyncio.get_running_loop()
-    runs = [run for run in list(live) if run.start().get_loop() is loop]
-    for run in runs:
-        run.abort()
-    tasks = [run.start() for run in runs] + [task for task in list(trailing) if task.get_loop() is loop]
-    if tasks and (unfinished := (await asyncio.wait(tasks, timeout=timeout))[1]):
-        logger.warning("%d streams had not finished saving after %g seconds", len(unfinished), timeout)

@@ -1,0 +1,1 @@
+"""Histories: conversion, validation, pruning and requests. The rules are in Rust; the hooks run here."""
