@@ -15,7 +15,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut wire = String::new();
     for line in text.lines() {
         let producer = line.len() as u64 % 2;
-        let _ = Chunk::parse(line, |chunk| sequencer.send(producer, chunk, &mut |chunk| chunk.encode(&mut wire)));
+        let _ =
+            Chunk::parse(line, |chunk| sequencer.send(producer, chunk, &mut |chunk| chunk.encode(&mut wire)));
     }
 
     let (mut client, mut halves) = (begin().unwrap_or_default(), Halves::default());

@@ -18,7 +18,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             let _ = Assembler::continuing(&message).unwrap().message();
         }
     }
-    let policy = Policy { system_messages: true, provider_references: true, url_schemes: vec!["data".into()] };
+    let policy =
+        Policy { system_messages: true, provider_references: true, url_schemes: vec!["data".into()] };
     if let Ok(body) = request::parse(&input, &policy) {
         let stored = &body.request.messages[..body.request.messages.len().saturating_sub(text.len() % 3)];
         if let Ok(history) = request::apply(&body.request, stored, &ClientTools::Unknown) {
@@ -26,7 +27,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         }
     }
     // The input itself stands in for model messages from elsewhere.
-    let converted = convert(&input, text.len() % 2 == 0, &mut NoHooks).map_or(input, |converted| converted.value);
+    let converted =
+        convert(&input, text.len() % 2 == 0, &mut NoHooks).map_or(input, |converted| converted.value);
     if let Ok(mended) = repair(&converted) {
         assert!(repair(&mended).is_ok());
     }

@@ -7,8 +7,11 @@ use uimessage_core::providers::{Format, Transcoder};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for name in ["openai-chat", "openai-responses", "anthropic"] {
-        let (mut transcoder, mut client) = (Transcoder::new(Format::from_name(name).unwrap()), Assembler::default());
-        let mut receive = |json: &str| Chunk::parse(json, |chunk| client.add(&chunk)).unwrap_or_else(|e| panic!("{e}: {json}"));
+        let (mut transcoder, mut client) =
+            (Transcoder::new(Format::from_name(name).unwrap()), Assembler::default());
+        let mut receive = |json: &str| {
+            Chunk::parse(json, |chunk| client.add(&chunk)).unwrap_or_else(|e| panic!("{e}: {json}"))
+        };
         transcoder.begin([]);
         text.lines().for_each(|line| transcoder.push(format!("data: {line}\n\n").as_bytes()));
         transcoder.close();

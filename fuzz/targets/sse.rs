@@ -11,7 +11,9 @@ fn decode(bytes: &[u8], size: usize) -> Vec<Result<(String, bool), String>> {
             None => decoder.close(),
         }
         while let Some(event) = decoder.next_event().transpose() {
-            seen.push(event.map(|event| (event.data.into_owned(), event.terminated)).map_err(|e| e.to_string()));
+            seen.push(
+                event.map(|event| (event.data.into_owned(), event.terminated)).map_err(|e| e.to_string()),
+            );
             if seen.last().is_some_and(Result::is_err) {
                 return seen;
             }

@@ -12,7 +12,7 @@ import uimessage as ui
 from chat import kinds, read, text_of, until, user
 from models.samples import SEARCH
 from models.wire import Replayed, call_piece, calls_of, choice, finish, message, text_block, use_block
-from uimessage._tool_calls import definitions
+from uimessage._models.tool_calls import definitions
 from uimessage.testing import Call, Reasoning, ScriptedModel
 
 
