@@ -41,8 +41,7 @@ pub fn is_end(chunk: &Chunk<'_>) -> bool {
 pub fn assembler(message: Option<&str>) -> Result<Assembler> {
     let Some(message) = message else { return Ok(Assembler::default()) };
     let document = Document::parse(message).at("message")?;
-    Assembler::continuing(&uimessage_core::messages::upgrade::current(&document.value()).at("message")?)
-        .at("message")
+    Assembler::continuing(&document.value()).at("message")
 }
 
 pub enum Capture {
