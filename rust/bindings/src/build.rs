@@ -8,6 +8,7 @@ use uimessage_core::json::{Document, Json, Kind, Source, Value, string};
 use crate::encode::too_many_digits;
 use crate::error::Fallible;
 use crate::object::Object;
+use crate::scratch::Scratch;
 use crate::strings::{StringCache, new_string};
 
 /// An input whose values can go back to Python.
@@ -43,14 +44,14 @@ const REPEATED_BYTES: usize = 16;
 pub struct Builder<'py> {
     py: Python<'py>,
     strings: StringCache,
-    scratch: String,
+    scratch: Scratch,
     /// The items of the lists that are being built, innermost last. A list is made once, at its size.
     items: Vec<Bound<'py, PyAny>>,
 }
 
 impl<'py> Builder<'py> {
     pub fn new(py: Python<'py>) -> Self {
-        Self { py, strings: StringCache::default(), scratch: String::new(), items: Vec::new() }
+        Self { py, strings: StringCache::default(), scratch: Scratch::new(), items: Vec::new() }
     }
 
     #[inline(always)]

@@ -1,7 +1,5 @@
 //! Single chunks, to and from Python.
 
-use std::cell::Cell;
-
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 use uimessage_core::chunk::{Chunk, Delta, Lane};
@@ -12,9 +10,7 @@ use crate::build::to_python;
 use crate::encode::{Halves, write_json};
 use crate::error::Fallible;
 use crate::object::{entries, text};
-
-thread_local!(static SCRATCH: Cell<String> = const { Cell::new(String::new()) });
-const SCRATCH_BYTES: usize = 64 << 10;
+use crate::scratch::Scratch;
 
 /// Checks a Python chunk and lends the result to `then`, with its size in bytes.
 ///
@@ -24,21 +20,16 @@ pub fn with_chunk<R>(
     chunk: &Bound<'_, PyAny>,
     then: impl FnOnce(Chunk<'_>, usize) -> Result<R>,
 ) -> Result<R> {
-    let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
+    let mut scratch = Scratch::new();
     let strings = three_strings(chunk);
-    let result = match strings.as_ref().and_then(as_delta) {
+    match strings.as_ref().and_then(as_delta) {
         Some((lane, id, text)) => {
             string::escape(text, &mut scratch);
             then(Chunk::Delta(Delta::new(lane, id, &scratch)), scratch.len())
         }
         None => write_json(chunk, Halves::Keep, &mut scratch)
             .and_then(|()| Chunk::parse(&scratch, |chunk| then(chunk, scratch.len()))),
-    };
-    if scratch.capacity() <= SCRATCH_BYTES {
-        scratch.clear();
-        let _ = SCRATCH.try_with(|spare| spare.set(scratch));
     }
-    result
 }
 
 type Entry<'py> = (Bound<'py, PyString>, Bound<'py, PyString>);

@@ -12,6 +12,7 @@ mod error;
 mod messages;
 mod models;
 mod object;
+mod scratch;
 mod serving;
 mod signal;
 mod strings;

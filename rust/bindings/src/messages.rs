@@ -19,6 +19,7 @@ use crate::build::{Builder, Door, to_python};
 use crate::door::{self, detach_if_large, with_value};
 use crate::error::Fallible;
 use crate::object::Object;
+use crate::scratch::Scratch;
 
 /// Which hooks the caller has.
 #[derive(FromPyObject, Default)]
@@ -135,8 +136,9 @@ pub fn convert<'py>(
     with_value!(messages, "messages", |input| finish(py, convert_unasked(&input, ignore_incomplete, &plan)?))
 }
 
-fn write<S: Source>(noted: Noted<S>, capacity: usize) -> Result<(String, bool)> {
-    let mut out = String::with_capacity(capacity);
+fn write<S: Source>(noted: Noted<S>, capacity: usize) -> Result<(Scratch, bool)> {
+    let mut out = Scratch::new();
+    out.reserve(capacity);
     noted.value.write(&mut out).at("result")?;
     Ok((out, noted.has_raw_input))
 }

@@ -203,7 +203,11 @@ impl Source for Json<'_> {
             return self.string().is_some_and(|own| own == text);
         }
         (node.end - node.start) as usize == text.len() + 2
-            && self.body().is_some_and(|body| string::same(body, text))
+            && node.kind == Kind::String
+            && string::same(
+                &self.document.text.as_bytes()[node.start as usize + 1..][..text.len()],
+                text.as_bytes(),
+            )
     }
 
     #[inline(always)]

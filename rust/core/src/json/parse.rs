@@ -23,16 +23,17 @@ pub(super) enum Fault {
 
 struct Parser<'a> {
     bytes: &'a [u8],
-    nodes: &'a mut Vec<Node>,
+    nodes: Vec<Node>,
     /// Grows at everything untidy, so a container is untidy if this changed while it was open.
     untidy: usize,
 }
 
 /// The text must be shorter than 4 GiB.
 pub(super) fn parse(text: &str, depth: usize, nodes: &mut Vec<Node>) -> Result<(), Fault> {
-    let mut parser = Parser { bytes: text.as_bytes(), nodes, untidy: 0 };
-    let end = parser.value(0, depth)?;
-    if text.as_bytes()[end..].iter().all(is_space) { Ok(()) } else { Err(Fault::Syntax) }
+    let mut parser = Parser { bytes: text.as_bytes(), nodes: std::mem::take(nodes), untidy: 0 };
+    let end = parser.value(0, depth);
+    *nodes = parser.nodes;
+    if text.as_bytes()[end?..].iter().all(is_space) { Ok(()) } else { Err(Fault::Syntax) }
 }
 
 fn is_space(byte: &u8) -> bool {
@@ -52,6 +53,15 @@ impl Parser<'_> {
             self.untidy += 1;
             at += 1;
         }
+    }
+
+    /// The offset of the next byte that is not white space, which must be this one.
+    #[inline(always)]
+    fn expect(&mut self, at: usize, wanted: u8) -> Result<usize, Fault> {
+        if self.bytes.get(at) == Some(&wanted) {
+            return Ok(at);
+        }
+        self.token(at).and_then(|(byte, at)| if byte == wanted { Ok(at) } else { Err(Fault::Syntax) })
     }
 
     #[inline(always)]
@@ -123,10 +133,9 @@ impl Parser<'_> {
         if byte != closer {
             loop {
                 if OBJECT {
-                    let (b'"', key) = self.token(at)? else { return Err(Fault::Syntax) };
+                    let key = self.expect(at, b'"')?;
                     let after = self.string(key)?;
-                    let (b':', colon) = self.token(after)? else { return Err(Fault::Syntax) };
-                    at = colon + 1;
+                    at = self.expect(after, b':')? + 1;
                 }
                 let after = self.value(at, depth)?;
                 (byte, at) = self.token(after)?;

@@ -13,18 +13,28 @@ pub(crate) struct Escapes {
     pub lone_surrogate: bool,
 }
 
+/// A bit for each quote, backslash and control character.
+#[inline(always)]
+fn specials(block: [u8; 16]) -> i32 {
+    let block = u8x16::from(block);
+    let control = block.min(u8x16::splat(0x1f)).cmp_eq(block);
+    (block.cmp_eq(u8x16::splat(b'"')) | block.cmp_eq(u8x16::splat(b'\\')) | control).move_mask()
+}
+
 /// The first quote, backslash or control character from `at` on, or the length.
 #[inline(always)]
 fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
-        let block = u8x16::from(*block);
-        let control = block.min(u8x16::splat(0x1f)).cmp_eq(block);
-        let found =
-            (block.cmp_eq(u8x16::splat(b'"')) | block.cmp_eq(u8x16::splat(b'\\')) | control).move_mask();
+    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let found = specials(*block);
         if found != 0 {
             return at + found.trailing_zeros() as usize;
         }
         at += 16;
+    }
+    if let Some(block) = bytes.last_chunk() {
+        // The last block again, less the part that was before `at`.
+        let found = specials(*block) >> (at + 16 - bytes.len());
+        return if found == 0 { bytes.len() } else { at + found.trailing_zeros() as usize };
     }
     while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | 0..0x20)) {
         at += 1;
@@ -152,21 +162,39 @@ pub fn escape_unit(unit: u16, out: &mut String) {
 }
 
 /// Appends `text` as a whole JSON string.
-#[inline]
+#[inline(always)]
 pub fn quote(text: &str, out: &mut String) {
     out.push('"');
-    escape(text, out);
+    if is_short_and_plain(text.as_bytes()) {
+        out.push_str(text)
+    } else {
+        escape(text, out)
+    }
     out.push('"');
+}
+
+/// Tests a key or a tag at one go, by way of two pieces that overlap as need be.
+#[inline(always)]
+fn is_short_and_plain(bytes: &[u8]) -> bool {
+    let block =
+        match (bytes.first_chunk().zip(bytes.last_chunk()), bytes.first_chunk().zip(bytes.last_chunk())) {
+            _ if bytes.len() > 16 => return false,
+            (Some((first, last)), _) => [u64::from_le_bytes(*first), u64::from_le_bytes(*last)],
+            (_, Some((first, last))) => {
+                [u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)); 2]
+            }
+            _ => return false,
+        };
+    specials((u128::from(block[0]) << 64 | u128::from(block[1])).to_le_bytes()) == 0
 }
 
 /// `a == b` for keys and tags, which are too short to be worth the call to `memcmp` that `==` makes.
 #[inline(always)]
-pub fn same(a: &str, b: &str) -> bool {
+pub fn same(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]
     fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
     }
-    let (a, b) = (a.as_bytes(), b.as_bytes());
     a.len() == b.len()
         && match a.len() {
             2..4 => ends::<2>(a, b),
@@ -193,7 +221,8 @@ mod tests {
     fn every_special_byte_survives_at_every_offset_of_a_block() {
         for special in (0..0x20u8).chain(*b"\"\\") {
             for offset in 0..40 {
-                let text = format!("{}{}é😀", "x".repeat(offset), char::from(special));
+                let (before, after) = ("x".repeat(offset / 2), ["", "é😀"][offset % 2]);
+                let text = format!("{before}{}{after}", char::from(special));
                 let mut json = String::new();
                 quote(&text, &mut json);
                 assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
@@ -205,6 +234,7 @@ mod tests {
 
     #[test]
     fn same_sees_a_difference_anywhere() {
+        let same = |a: &str, b: &str| same(a.as_bytes(), b.as_bytes());
         for length in 0..20 {
             let text = "a".repeat(length);
             assert!(same(&text, &text) && !same(&text, &"a".repeat(length + 1)));

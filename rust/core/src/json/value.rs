@@ -233,14 +233,23 @@ impl<S: Source> Value<S> {
     }
 
     /// Appends the value as JSON, on one line.
+    #[inline(always)]
     pub fn write(&self, out: &mut String) -> Result<()> {
         match self {
+            Self::Source(source) => return source.write(out),
+            Self::Static(text) => string::quote(text, out),
+            _ => return self.write_built(out),
+        }
+        Ok(())
+    }
+
+    fn write_built(&self, out: &mut String) -> Result<()> {
+        match self {
+            Self::Source(_) | Self::Static(_) => self.write(out)?,
             Self::Absent | Self::Null => out.push_str("null"),
             Self::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
             Self::Int(number) => write_int(*number, out),
-            Self::Static(text) => string::quote(text, out),
             Self::Text(text) => string::quote(text, out),
-            Self::Source(source) => source.write(out)?,
             Self::Array(items) => {
                 out.push('[');
                 for (index, item) in items.iter().enumerate() {

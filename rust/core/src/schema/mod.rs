@@ -88,7 +88,7 @@ fn collect<S: Source>(value: &Value<S>, fields: &[Field], slots: &mut [Value<S>]
     }
     for (key, entry) in value.entries() {
         let key = key.str();
-        match fields.iter().position(|field| string::same(field.key, &key)) {
+        match fields.iter().position(|field| string::same(field.key.as_bytes(), key.as_bytes())) {
             Some(index) => slots[index] = entry,
             None if key.bytes().any(|byte| byte == b'_') && entry.is_set() => {
                 check_spelling(value, &key, fields)?
