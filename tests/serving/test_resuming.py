@@ -187,3 +187,25 @@ async def test_an_old_client_gets_a_replay_that_it_can_read_and_send_back(versio
 async def test_a_stored_part_that_clients_refuse_does_not_break_the_replay():
     replay, _ = await continued(assistant({"type": "data-x", "data": {"__proto__": 1}}, {"type": "finish"}))
     assert kinds(replay) == ["start", "start", "text-start", "text-delta", "text-delta", "text-end"]
+
+
+async def test_on_end_may_stop_its_own_stream(caplog):
+    streams = ResumableStreams()
+    reply = Reply(on_end=lambda _: streams.stop("c", owner="me", timeout=2))
+    reply.gate.set()
+    assert kinds(await read(await streams.start("c", reply.stream, owner="me")))[-1] == "text-end"
+    assert not caplog.records
+
+
+async def test_at_shutdown_no_reader_ends_before_the_save():
+    streams, saving = ResumableStreams(), asyncio.Event()
+    first = await streams.start("c", Reply(on_end=lambda _: saving.wait()).stream, owner="me")
+    readers = [asyncio.create_task(read(stream)) for stream in (first, await streams.resume("c", owner="me"))]
+    await turns(20)
+    shutdown = asyncio.create_task(ui.shutdown(60))
+    await turns(50)
+    early = [reader.done() for reader in readers]
+    saving.set()
+    await shutdown
+    assert early == [False, False]
+    assert [kinds(await reader).count("abort") for reader in readers] == [1, 1]

@@ -4,6 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from uimessage._streams.events import logger
+from uimessage._streams.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from uimessage._streams.run import Run
@@ -27,6 +28,8 @@ async def shutdown(timeout: float) -> None:
     ours = {run: task for run, task in runs.copy().items() if task.get_loop() is loop}
     for run in ours:
         run.abort()
+    if isinstance(asyncio.current_task(), Supervisor):
+        return  # A stream's callback would be waiting for itself.
     tasks = [*ours.values(), *(task for task in trailing.copy() if task.get_loop() is loop)]
     if tasks and (unfinished := (await asyncio.wait(tasks, timeout=timeout))[1]):
         logger.warning("%d streams had not finished saving after %g seconds", len(unfinished), timeout)

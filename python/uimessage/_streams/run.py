@@ -93,9 +93,14 @@ class Run:
                 self.channel = self.settings.open_channel(self._outer.channel)
             if not self._stopped:
                 self._context.run(self._spawn, self._run_execute)
-            self._supervisor = Supervisor(self._supervise(), self._context, instead=self.abort)
+            self._supervisor = Supervisor(self._supervise(), self._context, self)
             live.runs[self] = self._supervisor
         return self._supervisor
+
+    def _foreign_loop(self) -> asyncio.AbstractEventLoop | None:
+        """The stream's event loop, if it is running in another thread than the caller's."""
+        loop = self._supervisor.get_loop() if self._supervisor else None
+        return loop if loop and loop.is_running() and asyncio._get_running_loop() is not loop else None
 
     # Producers
 
@@ -140,7 +145,9 @@ class Run:
 
     def adopt(self, source: object, read: Callable[["Run", Any], Awaitable[None]]) -> None:
         """Have `read` take the source in a task of its own. It is closed even if that never starts."""
-        if self._stopped:
+        if loop := self._foreign_loop():
+            loop.call_soon_threadsafe(self.adopt, source, read)
+        elif self._stopped:
             self._discard(source)
         else:
             self.owned[self._spawn(read, self, source)] = source
@@ -184,7 +191,7 @@ class Run:
             if isinstance(text, str):
                 return text
             raise TypeError(f"on_error must return a str, not {type(text).__name__}") from error
-        except Exception as failure:
+        except (Exception, asyncio.CancelledError) as failure:
             self._outcome = Outcome("failed", failure)
             logger.exception("on_error failed")
             return MASKED_ERROR
@@ -202,15 +209,19 @@ class Run:
             self._last_words.pop()()
 
     def abort(self, reason: str | None = None) -> None:
-        loop = self._supervisor.get_loop() if self._supervisor else None
         if self._stopped:
             return
-        if loop is not None and loop.is_running() and asyncio._get_running_loop() is not loop:
+        if loop := self._foreign_loop():
             loop.call_soon_threadsafe(self.abort, reason)
             return
         self._hear_last_words()
         self.channel.force({"type": "abort", "reason": reason})
         self._stop()
+
+    def end_unclaimed(self) -> None:
+        """Run `on_end` of an aborted stream that has no reader to start it."""
+        if not self._claimed and asyncio._get_running_loop() is not None:
+            self.start()
 
     def _stop(self) -> None:
         if self._stopped:
@@ -260,10 +271,20 @@ class Run:
 
     async def aclose(self) -> None:
         """Leave, and wait for `on_end` unless the work is to go on unread or is itself the caller."""
+        if loop := self._foreign_loop():
+            await asyncio.shield(asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.aclose(), loop)))
+            return
         self.leave()
-        own_tasks = {*self._producers, self._supervisor}
-        if self._stopped and not self.finished and asyncio.current_task() not in own_tasks:
+        if self._stopped and not self.finished and not self.awaits_caller():
             await asyncio.shield(self.start())
+
+    def awaits_caller(self) -> bool:
+        """Whether the stream cannot end before the current task does, which so must not wait for it."""
+        task = asyncio.current_task()
+        run = task.run if isinstance(task, Supervisor) else None
+        while run is not None and run is not self:
+            run = run._outer
+        return run is self or task in self._producers
 
     async def _read_on(self) -> None:
         """Stand in for the reader, and drop what it would have got."""
@@ -323,6 +344,6 @@ class Run:
         if self._reader is not None:
             self._reader.remove_done_callback(self._reader_ended)
             self._reader = None
-        self.start().release()
+        self.start().run = None
         del live.runs[self]
         self.channel.wake()

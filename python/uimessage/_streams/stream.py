@@ -51,6 +51,7 @@ class UIMessageStream:
     def abort(self, reason: str | None = None) -> None:
         """Stop the work, and end the stream with an `abort` chunk. Any thread may call it."""
         self._run.abort(reason)
+        self._run.end_unclaimed()
 
     async def aclose(self) -> None:
         """Leave, as a client that disconnects does. If that stops the work, wait for `on_end`."""

@@ -4,13 +4,15 @@ import asyncio
 import concurrent.futures.thread  # noqa: F401
 import os
 import threading
-from collections.abc import AsyncIterator
-from typing import Self
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, Self, TypeVar
 
 from uimessage._streams.live import shutdown
 from uimessage._streams.run import Run
 
 EXIT_TIMEOUT = 10.0
+
+T = TypeVar("T")
 
 _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
@@ -25,6 +27,12 @@ def _background_loop() -> asyncio.AbstractEventLoop:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="uimessage", daemon=True).start()
         return _loops[os.getpid()]
+
+
+def _wait_for(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    if (loop := _background_loop()) is asyncio._get_running_loop():
+        raise RuntimeError("sse_sync inside a stream would block every stream; use writer.merge or async for")
+    return asyncio.run_coroutine_threadsafe(work(), loop).result()
 
 
 def _save_live_streams() -> None:
@@ -47,8 +55,7 @@ class SyncReader:
         return self
 
     def __next__(self) -> bytes:
-        piece = asyncio.run_coroutine_threadsafe(self._next(), _background_loop()).result()
-        if piece is None:
+        if (piece := _wait_for(self._next)) is None:
             raise StopIteration
         return piece
 
@@ -56,4 +63,4 @@ class SyncReader:
         return await anext(self._pieces, None)
 
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._run.aclose(), _background_loop()).result()
+        _wait_for(self._run.aclose)

@@ -20,14 +20,19 @@ class MemoryStore:
         if self._recordings.get(key) is recording:
             del self._recordings[key]
 
+    def _local(self, key: str) -> Recording | None:
+        """The key's live stream, if this process runs it."""
+        return self._recordings.get(key)
+
     async def _replay(self, key: str) -> AsyncIterator[bytes] | None:
-        recording = self._recordings.get(key)
-        return None if recording is None else recording.read(recording.replay)
+        """The replay of a stream that another process runs."""
+        return None
 
     async def _stop(self, key: str) -> bool:
         """Abort the key's live stream, and wait until the key is free."""
         if (recording := self._recordings.get(key)) is None:
             return False
-        recording.stream.abort()
-        await recording.closed.wait()
+        (run := recording.stream._run).abort()
+        if not run.awaits_caller():
+            await recording.closed.wait()
         return True

@@ -46,6 +46,11 @@ class Recording:
         self.closed.set()
         self._changed.set()
 
+    async def until_saved(self, _: object) -> None:
+        """A reader's `on_end`. A shutdown aborts readers too, and a server exits when its responses end."""
+        if self.stream._run.channel.is_aborted:
+            await self.closed.wait()
+
     async def read(self, pieces: list[bytes]) -> AsyncGenerator[bytes, None]:
         """`live` or `replay` from the start, and then as it grows."""
         position = 0

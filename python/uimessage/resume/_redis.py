@@ -260,8 +260,6 @@ class RedisStore(MemoryStore):
         return _bytes(answers[0]).decode() if answers and answers[0] else None
 
     async def _replay(self, key: str) -> AsyncIterator[bytes] | None:
-        if (pieces := await super()._replay(key)) is not None:
-            return pieces
         return None if (copy := await self._holder(key)) is None else self._read(key, copy)
 
     async def _read(self, key: str, copy: str) -> AsyncGenerator[bytes, None]:

@@ -5,17 +5,16 @@ import hashlib
 import json
 import sys
 from collections.abc import AsyncIterator
-from typing import TypeAlias
+from typing import TypeAlias, Unpack
 from uuid import UUID
 
 from uimessage import _core
 from uimessage._streams import live
 from uimessage._streams.events import logger
-from uimessage._streams.stream import UIMessageStream, create_ui_message_stream
+from uimessage._streams.stream import StreamOptions, UIMessageStream, create_ui_message_stream
 from uimessage._streams.upstream import from_sse
 from uimessage.resume._memory import MemoryStore
 from uimessage.resume._recording import Recording
-from uimessage.types import UIMessage
 
 Name: TypeAlias = str | int | UUID
 
@@ -31,12 +30,11 @@ def _key(id: Name, owner: Name) -> str:
     return hashlib.sha256(json.dumps([str(owner), str(id)]).encode()).hexdigest()
 
 
-def _reader(pieces: AsyncIterator[bytes], originals: list[UIMessage] | None = None) -> UIMessageStream:
+def _reader(pieces: AsyncIterator[bytes], **options: Unpack[StreamOptions]) -> UIMessageStream:
     """One reader's own stream. Closing it leaves the recorded one alone."""
+    options["max_unsent_bytes"] = sys.maxsize
     stream = create_ui_message_stream(
-        lambda writer: writer.merge(from_sse(pieces, max_event_bytes=sys.maxsize)),
-        original_messages=originals,
-        max_unsent_bytes=sys.maxsize,
+        lambda writer: writer.merge(from_sse(pieces, max_event_bytes=sys.maxsize)), **options
     )
     stream._run.omit_start()
     return stream
@@ -61,11 +59,14 @@ class ResumableStreams:
         recording, started = Recording(stream), asyncio.get_running_loop().create_future()
         live.keep(asyncio.create_task(self._record(_key(id, owner), recording, started)), live.trailing)
         await started
-        return _reader(recording.read(recording.live), (stream._run.settings.originals or [])[-1:])
+        last = (stream._run.settings.originals or [])[-1:]
+        return _reader(recording.read(recording.live), original_messages=last, on_end=recording.until_saved)
 
     async def resume(self, id: Name, *, owner: Name) -> UIMessageStream | None:
         """The stream from its start and then as it goes on; `None` if it is over, unknown or another's."""
-        pieces = await self._store._replay(_key(id, owner))
+        if (recording := self._store._local(key := _key(id, owner))) is not None:
+            return _reader(recording.read(recording.replay), on_end=recording.until_saved)
+        pieces = await self._store._replay(key)
         return None if pieces is None else _reader(pieces)
 
     async def stop(self, id: Name, *, owner: Name, timeout: float = 30.0) -> bool:
