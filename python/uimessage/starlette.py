@@ -47,6 +47,11 @@ class UIMessageStreamResponse(Response):
         keep_alive: float | None = 15.0,
         background: BackgroundTask | None = None,
     ) -> None:
+        if not isinstance(stream, UIMessageStream | None):
+            raise TypeError(
+                f"expected a UIMessageStream, not {type(stream).__name__}; "
+                "see create_ui_message_stream and to_ui_message_stream"
+            )
         self._reader = None if stream is None else stream.sse(keep_alive)
         self._keeps_alive = keep_alive is not None
         self.status_code = 204 if stream is None else status_code
@@ -100,12 +105,23 @@ async def _expire_at_disconnect(receive: Receive, connection: asyncio.Timeout) -
         connection.reschedule(0)
 
 
+class _InvalidRequestError(HTTPException, _core.ValidationError):
+    """An answer of 400, unless the route catches it as the `ValidationError` that it also is."""
+
+
+class _RequestLimitError(HTTPException, _core.LimitError):
+    """The same for a `LimitError`."""
+
+
 @contextmanager
 def _answered_with(status_code: int) -> Iterator[None]:
     try:
         yield
     except _core.UIMessageError as error:
-        raise HTTPException(status_code, str(error)) from error
+        kind = _RequestLimitError if isinstance(error, _core.LimitError) else _InvalidRequestError
+        refusal = kind(status_code, str(error))
+        refusal.path, refusal.reason = error.path, error.reason
+        raise refusal from error
 
 
 class _HTTPChatRequest(ChatRequest):

@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
-from uimessage._awaiting import iterating
-from uimessage._core import Assembler, Snapshots, UIMessageError
+from uimessage._awaiting import iterating, resolved
+from uimessage._core import Assembler, Snapshots, UIMessageError, ValidationError
 from uimessage._streams.events import logger
+from uimessage._streams.upstream import refuse_bytes
 from uimessage.types import UIMessage
 
 
@@ -38,25 +39,30 @@ async def read_ui_message_stream(
 ) -> AsyncIterator[UIMessage]:
     """Yield the message each time that a browser would draw it. A snapshot never changes once yielded.
 
-    `on_error`, which by default logs, gets a `StreamError` for each `error` chunk, and any failure that
-    ends the stream early. With `terminate_on_error` the first of either is raised as well.
+    `on_error`, which may be async and by default logs, gets a `StreamError` for each `error` chunk, and
+    any failure that ends the stream early. With `terminate_on_error` the first of either is raised as well.
     """
     assembler, snapshots = Assembler(message), Snapshots()
     report = on_error or (lambda error: logger.error("A UI message stream failed", exc_info=error))
     async with iterating(stream) as chunks:
         while True:
             try:
-                changed = assembler.add(await anext(chunks))
+                chunk = await anext(chunks)
+                try:
+                    changed = assembler.add(chunk)
+                except ValidationError:
+                    refuse_bytes(chunk)
+                    raise
             except StopAsyncIteration:
                 return
             except Exception as failure:
-                report(failure)
+                await resolved(report(failure))
                 if terminate_on_error:
                     raise
                 return
             if changed:
                 yield snapshots.take(assembler)
             elif (text := snapshots.next_error(assembler)) is not None:
-                report(error := StreamError(text))
+                await resolved(report(error := StreamError(text)))
                 if terminate_on_error:
                     raise error

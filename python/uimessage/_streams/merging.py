@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable
 from uimessage import _core
 from uimessage._awaiting import iterating
 from uimessage._streams.run import Run
-from uimessage._streams.upstream import SSESource
+from uimessage._streams.upstream import SSESource, refuse_bytes
 
 
 def merge(run: Run, source: AsyncIterable[object]) -> None:
@@ -26,6 +26,7 @@ async def _pump(run: Run, source: AsyncIterable[object]) -> None:
             try:
                 inlet.write(chunk)
             except _core.ValidationError:
+                refuse_bytes(chunk)
                 # pydantic-ai ends its chunks with an object that stands for `[DONE]`.
                 if getattr(chunk, "type", None) != "done":
                     raise

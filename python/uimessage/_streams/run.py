@@ -10,7 +10,7 @@ path leads through the one supervisor task, which is why `on_end` runs exactly o
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
-from inspect import isasyncgen
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeVar
 
 from uimessage import _core
@@ -140,7 +140,7 @@ class Run:
 
     async def _run_execute(self) -> None:
         execute, self._execute = self._execute, None
-        if execute is not None and isasyncgen(await resolved(execute(self))):
+        if execute and isinstance(await resolved(execute(self)), AsyncGeneratorType | GeneratorType):
             raise TypeError("execute is a generator; write its chunks, or pass it to writer.merge")
 
     def adopt(self, source: object, read: Callable[["Run", Any], Awaitable[None]]) -> None:

@@ -50,6 +50,8 @@ class UIMessageStream:
 
     def abort(self, reason: str | None = None) -> None:
         """Stop the work, and end the stream with an `abort` chunk. Any thread may call it."""
+        if not isinstance(reason, str | None):
+            raise TypeError(f"reason is a str for the client to see, not {type(reason).__name__}")
         self._run.abort(reason)
         self._run.end_unclaimed()
 
@@ -79,6 +81,13 @@ class StreamOptions(TypedDict, total=False):
     max_unsent_bytes: int
 
 
+def _check_callbacks(**callbacks: object) -> None:
+    """Now, because a fault in `on_end` would otherwise show only when the reply is lost."""
+    for name, callback in callbacks.items():
+        if callback is not None and not callable(callback):
+            raise TypeError(f"{name} must be a function, not {type(callback).__name__}")
+
+
 def create_ui_message_stream(
     execute: Callable[[UIMessageStreamWriter], object],
     *,
@@ -102,13 +111,23 @@ def create_ui_message_stream(
     goes on unread for up to `finish_timeout` seconds. `client_version` is the major version of the
     browser's `ai` package: for 5 and 6, newer chunks are dropped or mapped if that is safe, and else raise.
     """
+    _check_callbacks(
+        execute=execute,
+        on_error=on_error,
+        on_step_end=on_step_end,
+        on_end=on_end,
+        on_finish=on_finish,
+        generate_id=generate_id,
+    )
     if on_finish is not None:
         warnings.warn("on_finish is deprecated; pass on_end", DeprecationWarning, stacklevel=2)
     if on_disconnect not in ("cancel", "finish"):
         raise ValueError('on_disconnect is "cancel" or "finish"')
+    if not isinstance(message_id := (generate_id or writer.generate_id)(), str):
+        raise TypeError(f"generate_id must return a str, not {type(message_id).__name__}")
     settings = Settings(
         originals=None if original_messages is None else _core.load_messages(original_messages),
-        message_id=(generate_id or writer.generate_id)(),
+        message_id=message_id,
         own_id=generate_id is not None,
         on_error=on_error,
         on_step_end=on_step_end,

@@ -47,6 +47,13 @@ class SSESource:
         upstream.check_ended()
 
 
+def refuse_bytes(chunk: object) -> None:
+    """Say what to do about a source that gave bytes or text, where a chunk was refused."""
+    if isinstance(chunk, bytes | bytearray | memoryview | str):
+        kind = type(chunk).__name__
+        raise _core.ValidationError(f"expected a chunk, got {kind}; wrap server-sent events in from_sse")
+
+
 def from_sse(
     byte_stream: AsyncIterable[bytes | str],
     *,

@@ -6,10 +6,13 @@ import sys
 
 import pytest
 from starlette.background import BackgroundTask
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
+import uimessage as ui
 from chat import text_of, until
 from serving.reply import Reply
-from uimessage.starlette import UIMessageStreamResponse
+from uimessage.starlette import UIMessageStreamResponse, read_chat_request
 
 SCOPE = {"type": "http", "asgi": {"spec_version": "2.4"}}
 
@@ -58,6 +61,24 @@ async def test_a_response_that_is_cancelled_again_and_again_still_saves(delay):
         await asyncio.sleep(0)
     await until(lambda: asyncio.all_tasks() == tasks)
     assert (response.cancelled(), len(reply.ends)) == (True, 1)
+
+
+def test_a_response_names_what_it_takes():
+    with pytest.raises(TypeError, match="create_ui_message_stream"):
+        UIMessageStreamResponse(Reply().stream.sse())
+
+
+async def test_a_refusal_is_both_an_answer_and_our_own_error():
+    async def receive():
+        return {"type": "http.request", "body": b'{"trigger": "regenerate-message", "messageId": "gone"}'}
+
+    body = await read_chat_request(Request(SCOPE | {"headers": []}, receive))
+    with pytest.raises(ui.ValidationError) as invalid:
+        body.apply([{"id": "u", "role": "user", "parts": []}])
+    with pytest.raises(ui.LimitError) as large:
+        await read_chat_request(Request(SCOPE | {"headers": []}, receive), max_body_bytes=8)
+    refusals = [caught.value for caught in (invalid, large) if isinstance(caught.value, HTTPException)]
+    assert [(error.status_code, error.path) for error in refusals] == [(400, "messageId"), (413, "body")]
 
 
 def test_given_headers_replace_the_defaults_whatever_their_case():
