@@ -16,6 +16,7 @@ from uimessage.resume import RedisStore, ResumableStreams, StreamInUseError
 from uimessage.starlette import UIMessageStreamResponse, read_chat_request
 
 FOLDER = Path(os.environ["FOLDER"])
+SAVE_SECONDS = float(os.environ.get("SAVE_SECONDS", 0.01))
 streams = ResumableStreams(RedisStore(os.environ["REDIS"], lease=3) if "REDIS" in os.environ else None)
 
 
@@ -39,7 +40,7 @@ async def create(request):
     messages = body.apply(json.loads(saves.read_text().splitlines()[-1]) if saves.exists() else None)
 
     async def save(end):
-        await asyncio.sleep(0.01)  # A save that can be cancelled half way.
+        await asyncio.sleep(SAVE_SECONDS)  # A save that can be cancelled half way.
         with saves.open("a") as file:
             file.write(json.dumps({"messages": end.messages, "cancelled": end.is_cancelled}) + "\n")
 

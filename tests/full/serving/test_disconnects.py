@@ -111,6 +111,16 @@ def test_sigterm_lets_a_short_reply_finish_and_saves_a_long_one(tmp_path, kind):
     assert saved == ["before after", "before"]
 
 
+def test_sigterm_saves_a_resumable_stream_that_has_a_reader_with_no_hook(tmp_path):
+    with serve(tmp_path, NO_HOOK=1, GRACE=0.5, SAVE_SECONDS=1) as server:
+        with server.post("c", "slow", "/resumable") as response:
+            reading = Reading(response).until(b"before")
+            server.process.send_signal(signal.SIGTERM)
+            reading.rest()
+        server.process.wait(60)
+    assert [text_of(save["messages"][-1]) for save in server.saves("c")] == ["before"]
+
+
 @pytest.mark.parametrize(
     ("kind", "options", "path"),
     [
