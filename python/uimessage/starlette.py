@@ -19,7 +19,7 @@ from uimessage import _core
 from uimessage._messages.request import ChatRequest, RequestOptions, parse_chat_request
 from uimessage._streams import sigterm
 from uimessage._streams.headers import UI_MESSAGE_STREAM_HEADERS
-from uimessage._streams.stream import UIMessageStream
+from uimessage._streams.stream import UIMessageStream, check_stream
 from uimessage.types import UIMessage
 
 __all__ = ["UIMessageStreamResponse", "read_chat_request"]
@@ -47,11 +47,8 @@ class UIMessageStreamResponse(Response):
         keep_alive: float | None = 15.0,
         background: BackgroundTask | None = None,
     ) -> None:
-        if not isinstance(stream, UIMessageStream | None):
-            raise TypeError(
-                f"expected a UIMessageStream, not {type(stream).__name__}; "
-                "see create_ui_message_stream and to_ui_message_stream"
-            )
+        if stream is not None:
+            check_stream(stream)
         self._reader = None if stream is None else stream.sse(keep_alive)
         self._keeps_alive = keep_alive is not None
         self.status_code = 204 if stream is None else status_code

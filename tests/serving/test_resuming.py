@@ -63,6 +63,13 @@ async def test_an_owner_is_a_name_and_not_any_object():
         await streams.resume("c", owner=None)
 
 
+async def test_a_wrong_store_or_stream_is_named():
+    with pytest.raises(TypeError, match="RedisStore"):
+        ResumableStreams("redis://127.0.0.1")
+    with pytest.raises(TypeError, match="UIMessageStream"):
+        await ResumableStreams().start("c", Reply().stream.sse(), owner="me")
+
+
 async def test_a_second_start_harms_neither_stream():
     streams, first, second = ResumableStreams(), Reply(), Reply()
     live = await streams.start("c", first.stream, owner="me")

@@ -66,6 +66,14 @@ class UIMessageStream:
         await self.aclose()
 
 
+def check_stream(stream: object) -> None:
+    if not isinstance(stream, UIMessageStream):
+        raise TypeError(
+            f"expected a UIMessageStream, not {type(stream).__name__}; "
+            "see create_ui_message_stream and to_ui_message_stream"
+        )
+
+
 class StreamOptions(TypedDict, total=False):
     """The keyword arguments of `create_ui_message_stream`, for functions that pass them on."""
 

@@ -11,7 +11,7 @@ from uuid import UUID
 from uimessage import _core
 from uimessage._streams import live
 from uimessage._streams.events import logger
-from uimessage._streams.stream import StreamOptions, UIMessageStream, create_ui_message_stream
+from uimessage._streams.stream import StreamOptions, UIMessageStream, check_stream, create_ui_message_stream
 from uimessage._streams.upstream import from_sse
 from uimessage.resume._memory import MemoryStore
 from uimessage.resume._recording import Recording
@@ -47,6 +47,8 @@ class ResumableStreams:
     """
 
     def __init__(self, store: MemoryStore | None = None, *, max_bytes: int = _core.EVENT_BYTES) -> None:
+        if not isinstance(store, MemoryStore | None):
+            raise TypeError(f"store is a MemoryStore or a RedisStore(url), not {type(store).__name__}")
         self._store = MemoryStore() if store is None else store
         self._max_bytes = max_bytes
 
@@ -56,6 +58,7 @@ class ResumableStreams:
         If the id's last stream is still live, it goes on; `stream` is left unread, and this raises
         `StreamInUseError`.
         """
+        check_stream(stream)
         recording, started = Recording(stream), asyncio.get_running_loop().create_future()
         live.keep(asyncio.create_task(self._record(_key(id, owner), recording, started)), live.trailing)
         await started
