@@ -85,6 +85,18 @@ async def test_a_generator_in_place_of_execute_is_not_silently_dropped():
     assert "writer.merge" in str((await run(lambda _: source(OPEN)))[1].outcome.error)
 
 
+async def test_a_model_that_is_stuck_on_one_digit_costs_no_save():
+    digits, steps = "1" * 5000, []
+
+    def execute(writer):
+        writer.write({"type": "tool-input-start", "toolCallId": "c", "toolName": "t"})
+        writer.write({"type": "tool-input-delta", "toolCallId": "c", "inputTextDelta": f"[2, {digits}"})
+        writer.write({"type": "finish-step"})
+
+    _, end = await run(execute, on_step_end=steps.append)
+    assert [event.response_message["parts"][0]["input"] for event in (*steps, end)] == [[2, digits]] * 2
+
+
 async def test_a_write_after_the_end_does_nothing():
     writers = []
     _, end = await run(writers.append)

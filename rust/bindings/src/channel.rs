@@ -7,7 +7,7 @@
 use std::sync::{Mutex, MutexGuard};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{IntoPyDict, PyBytes, PyInt, PyString};
 use uimessage_core::assemble::is_continued;
 use uimessage_core::chunk::{Chunk, ChunkType};
 use uimessage_core::json::Value;
@@ -199,7 +199,7 @@ impl Channel {
     /// The message as of each `finish-step` since the last call.
     fn take_steps<'py>(&self, py: Python<'py>) -> Fallible<Vec<Bound<'py, PyAny>>> {
         let steps = self.lock().sequencer.take_steps();
-        steps.iter().map(|message| loads(py, message)).collect()
+        steps.iter().map(|message| message_to_save(py, message)).collect()
     }
 
     /// Drops every later write.
@@ -215,7 +215,7 @@ impl Channel {
 
     fn message<'py>(&self, py: Python<'py>) -> Fallible<Bound<'py, PyAny>> {
         let json = self.lock().sequencer.assembler().message();
-        loads(py, &json)
+        message_to_save(py, &json)
     }
 
     /// Whether producers should pause for the reader.
@@ -244,6 +244,20 @@ impl Channel {
     fn is_aborted(&self) -> bool {
         self.lock().sequencer.is_aborted()
     }
+}
+
+/// A message that was sent must reach `on_end`, even if a model got stuck on one digit. So an integer that
+/// is too long for Python, which could not store it either, becomes the string of its digits.
+fn message_to_save<'py>(py: Python<'py>, json: &str) -> Fallible<Bound<'py, PyAny>> {
+    loads(py, json).or_else(|_| {
+        let options = [("parse_int", wrap_pyfunction!(int_or_digits, py)?)].into_py_dict(py)?;
+        Ok(py.import("json")?.call_method("loads", (json,), Some(&options))?)
+    })
+}
+
+#[pyfunction]
+fn int_or_digits(digits: Bound<'_, PyAny>) -> Bound<'_, PyAny> {
+    digits.py().get_type::<PyInt>().call1((&digits,)).unwrap_or(digits)
 }
 
 /// One producer's way into a channel.
