@@ -12,6 +12,7 @@ from models.wire import (
     response,
     text_block,
     use_block,
+    wrapper_item,
 )
 from uimessage.testing import Call
 
@@ -176,6 +177,7 @@ RESPONSES = {
         message_item("None."),
     ),
     "shell": response(item(SHELL)),
+    "wrapped-calls": response(wrapper_item("f", "f"), tools=[{"type": "function", "name": "f"}]),
     "patch": response(
         item(
             {"type": "apply_patch_call", "id": "ap_1", "call_id": "call_1", "operation": PATCH, **DONE},

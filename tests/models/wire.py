@@ -90,6 +90,14 @@ def reasoning_item(*summaries, id="rs_1"):
     )
 
 
+def wrapper_item(*names):
+    uses = [{"recipient_name": f"functions.{name}", "parameters": {"a": at}} for at, name in enumerate(names)]
+    arguments = json.dumps({"tool_uses": uses})
+    done = {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "parallel", "status": "completed"}
+    delta = ("function_call_arguments.delta", {"delta": arguments})
+    return item(done | {"arguments": arguments}, delta, arguments="")
+
+
 def responses_events(*pieces):
     def of(piece):
         if isinstance(piece, Reasoning):

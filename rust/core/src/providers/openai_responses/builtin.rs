@@ -24,6 +24,11 @@ fn is_in_container(shell: &Fields<'_>) -> bool {
     shell.get("environment").get("type").str().starts_with("container")
 }
 
+/// xAI reports the searches of X that it runs as calls of custom tools.
+pub fn is_x_search(item: &Fields<'_>) -> bool {
+    item.get("type").is("custom_tool_call") && item.get("call_id").str().starts_with("xs_")
+}
+
 impl Tools {
     pub fn configure(&mut self, tools: &Fields<'_>) {
         self.hosts_shell = tools.items().any(|tool| tool.get("type").is("shell") && is_in_container(&tool));
@@ -39,6 +44,7 @@ impl Tools {
             ("mcp_call" | "mcp_approval_request", _) => {
                 Call::new(&id.str(), &format!("mcp.{}", item.get("name").str()), Runner::Mcp)
             }
+            ("custom_tool_call", _) => hosted(&id, "x_search"),
             ("program", _) => hosted(&call_id, "programmatic_tool_calling"),
             (_, Some("shell")) if self.hosts_shell || is_in_container(item) => hosted(&call_id, "shell"),
             (_, Some("computer")) if !call_id.is_set() => hosted(&id, "computer_use"),
@@ -60,6 +66,7 @@ impl Tools {
                 object! { "callId": call_id, "operation": operation }
             }
             "web_search_call" | "file_search_call" | "image_generation_call" => {
+                call.body = body(&item.get("arguments")).into();
                 return out.end_call(&call, Value::Absent).map(|()| Some(call));
             }
             _ => {

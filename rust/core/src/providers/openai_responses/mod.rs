@@ -1,6 +1,7 @@
 //! OpenAI's Responses.
 
 mod builtin;
+mod parallel;
 mod request;
 mod stream;
 

@@ -23,6 +23,7 @@ pub fn request<S: Source>(steps: &[Step<S>], _model: &str) -> Result<Value<S>> {
         items: Vec::with_capacity(steps.len()),
         call_ids: CallIds::new(|id| (1..=64).contains(&id.len())),
         item_ids: HashSet::default(),
+        seals: HashSet::default(),
     };
     for step in steps {
         let parts = &step.lead.parts;
@@ -55,6 +56,8 @@ struct Input<S> {
     items: Vec<Value<S>>,
     call_ids: CallIds,
     item_ids: HashSet<String>,
+    /// The encrypted content of the reasoning so far.
+    seals: HashSet<String>,
 }
 
 impl<S: Source> Input<S> {
@@ -65,6 +68,16 @@ impl<S: Source> Input<S> {
         );
     }
 
+    /// Reasoning is known by its content and needs no id. xAI gives all of a response's the same one.
+    fn push_reasoning(&mut self, item: Value<S>) {
+        let id = item.get("id").str().into_owned();
+        let has_own_id = !id.is_empty() && self.item_ids.insert(id);
+        let is_new = self.seals.insert(item.get("encrypted_content").str().into_owned());
+        if has_own_id || is_new {
+            self.items.push(if has_own_id { item } else { item.with("id", Value::Absent) });
+        }
+    }
+
     fn assistant(&mut self, step: &Step<S>) -> Result<()> {
         let results: HashMap<_, _> =
             step.exchanges().into_iter().map(|(call, result)| (call.call_id(), result)).collect();
@@ -72,6 +85,7 @@ impl<S: Source> Input<S> {
         let one_item = |a: &Part<S>, b: &Part<S>| {
             [a.kind, b.kind] == [PartType::Reasoning; 2]
                 && options(a).get("itemId").equals(&options(b).get("itemId"))
+                && seal(a).zip(seal(b)).is_none_or(|(a, b)| a.equals(&b))
         };
         for group in step.lead.parts.chunk_by(one_item) {
             let (part, own) = (&group[0], options(&group[0]));
@@ -79,7 +93,7 @@ impl<S: Source> Input<S> {
                 PartType::Text => self.items.push(object! {
                     "role": "assistant", "content": part.get("text"), "phase": own.get("phase").or(Value::Absent),
                 }),
-                PartType::Reasoning => self.push_once(reasoning(group)),
+                PartType::Reasoning => reasoning(group).into_iter().for_each(|item| self.push_reasoning(item)),
                 PartType::Call if part.is_hosted() => self.push_once(hosted_call(part)),
                 PartType::Result => self.push_once(hosted_result(part)),
                 PartType::Call => {
@@ -107,22 +121,36 @@ impl<S: Source> Input<S> {
                 _ => content::pass_over(part)?,
             }
         }
-        // Reasoning is refused without the item that it led to.
+        // Reasoning is refused without the item that it led to, so a note stands for a call that is left out.
+        if self.items.last().is_some_and(|item| item.get("type").is("reasoning"))
+            && let Some(last) = step.lead.parts.last().filter(|part| part.kind == PartType::Result)
+        {
+            let failed = last.get("output").get("type").str().starts_with("error-");
+            let note = format!(
+                "[The {} tool {}.]",
+                last.get("toolName").str(),
+                if failed { "failed" } else { "ran" }
+            );
+            self.items.push(object! { "role": "assistant", "content": note });
+        }
         while self.items.pop_if(|item| item.get("type").is("reasoning")).is_some() {}
         self.items.append(&mut outputs);
         Ok(())
     }
 }
 
+fn seal<S: Source>(part: &Part<S>) -> Option<Value<S>> {
+    Some(options(part).get("reasoningEncryptedContent")).filter(|sealed| !sealed.str().is_empty())
+}
+
 /// The item whose summaries these parts are. Without its encrypted content it would be a reference.
 fn reasoning<S: Source>(parts: &[Part<S>]) -> Option<Value<S>> {
-    let sealed = |own: &Value<S>| own.get("reasoningEncryptedContent");
-    let own = parts.iter().map(options).rfind(|own| !sealed(own).str().is_empty())?;
+    let sealed = parts.iter().rev().find_map(seal)?;
     let summary = parts.iter().map(|part| part.get("text")).filter(|text| !text.is(""));
     Some(object! {
         "type": "reasoning",
-        "id": own.get("itemId"),
-        "encrypted_content": sealed(&own),
+        "id": options(&parts[0]).get("itemId"),
+        "encrypted_content": sealed,
         "summary": summary.map(|text| object! { "type": "summary_text", "text": text }).collect::<Value<S>>(),
     })
 }

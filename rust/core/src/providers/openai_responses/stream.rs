@@ -1,6 +1,7 @@
 //! The events of a response to chunks.
 
 use super::builtin::{self, metadata};
+use super::parallel::Functions;
 use crate::chunk::{Fields, Lane};
 use crate::json::{Document, Value, string};
 use crate::providers::Usage;
@@ -14,6 +15,7 @@ pub struct Decoder {
     /// The output items that have been added and are not done.
     items: Vec<Item>,
     builtin: builtin::Tools,
+    functions: Functions,
     has_calls: bool,
     refused: bool,
 }
@@ -26,8 +28,8 @@ struct Item {
 }
 
 enum State {
-    /// With the JSON of each annotation.
-    Message(Prose, Vec<String>),
+    /// With the JSON of each annotation, and whether any text has come.
+    Message(Prose, Vec<String>, bool),
     /// With the number of the summary that is open. Each summary is a part.
     Reasoning(Prose, u64),
     Call(Call),
@@ -44,6 +46,9 @@ impl Decode for Decoder {
                 self.add("message", event, out)
             }
             "output_text.annotation.added" => self.add("message", event, out),
+            "output_text.done" => {
+                event.get("annotations").items().try_for_each(|note| out.source(&cited_source(&note)))
+            }
             "reasoning_summary_text.delta" | "reasoning_text.delta" => self.add("reasoning", event, out),
             "function_call_arguments.delta" | "custom_tool_call_input.delta" | "mcp_call_arguments.delta" => {
                 self.call(event).map_or(Ok(()), |call| out.write_input(call, body(&event.get("delta"))))
@@ -67,9 +72,10 @@ impl Decode for Decoder {
                 out.report().finish_reason = None;
                 out.report().identify(&response());
                 self.builtin.configure(&response().get("tools"));
+                self.functions = Functions::new(&response().get("tools"));
                 Ok(())
             }
-            "completed" | "incomplete" => self.conclude(&response(), out),
+            "completed" | "incomplete" | "done" => self.conclude(&response(), out),
             "failed" => {
                 out.report().usage = usage(&response().get("usage"));
                 Err(fault(&response().get("error").or("the response failed")))
@@ -99,9 +105,10 @@ impl Decoder {
     fn start(&mut self, item: &Fields<'_>, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
         let own = object! { "itemId": item.get("id"), "phase": item.get("phase").or(Value::Absent) };
         let state = match &*item.get("type").str() {
-            "message" => State::Message(out.open(Lane::Text, metadata(own))?, Vec::new()),
+            "message" => State::Message(out.open(Lane::Text, metadata(own))?, Vec::new(), false),
             "reasoning" => State::Reasoning(out.open(Lane::Reasoning, metadata(own))?, 0),
-            kind @ ("function_call" | "custom_tool_call") => {
+            _ if self.functions.is_wrapper(item) => return Ok(()),
+            kind @ ("function_call" | "custom_tool_call") if !builtin::is_x_search(item) => {
                 let call =
                     Call::new(&item.get("call_id").str(), &item.get("name").str(), Runner::Application);
                 out.start_call(&call, kind == "custom_tool_call")?;
@@ -129,8 +136,11 @@ impl Decoder {
         };
         let (Item { id, state, .. }, delta) = (&mut self.items[position], body(&event.get("delta")));
         match state {
-            State::Message(prose, _) if !delta.is_empty() => out.write(prose, delta),
-            State::Message(_, annotations) => {
+            State::Message(prose, _, has_text) if !delta.is_empty() => {
+                *has_text = true;
+                out.write(prose, delta)
+            }
+            State::Message(_, annotations, _) => {
                 let annotation = event.get("annotation");
                 annotations.extend(annotation.is_set().then(|| annotation.to_json()).transpose()?);
                 out.source(&cited_source(&annotation))
@@ -148,6 +158,10 @@ impl Decoder {
     }
 
     fn finish(&mut self, item: &Fields<'_>, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+        if self.functions.is_wrapper(item) {
+            self.has_calls = true;
+            return self.functions.unwrap(item, out);
+        }
         if self.find(event).is_none() {
             self.start(item, event, out)?;
         }
@@ -156,7 +170,16 @@ impl Decoder {
             return self.builtin.output(item, out);
         };
         match state {
-            State::Message(prose, annotations) => {
+            State::Message(prose, annotations, has_text) => {
+                // Some servers send a message only whole.
+                for content in item.get("content").items().filter(|_| !has_text) {
+                    self.refused |= content.get("type").is("refusal");
+                    out.write(&prose, body(&content.get("text").or(content.get("refusal"))))?;
+                    content
+                        .get("annotations")
+                        .items()
+                        .try_for_each(|note| out.source(&cited_source(&note)))?;
+                }
                 let list = format!("[{}]", annotations.join(","));
                 let list = Document::parse(&list)?;
                 let list = list.value();
@@ -191,13 +214,15 @@ impl Decoder {
                         kind,
                         "function_call" | "custom_tool_call" | "computer_call" | "apply_patch_call"
                     );
-                let arguments = body(&item.get("arguments"));
+                let arguments = body(&item.get("arguments").or(item.get("input")));
                 if !arguments.is_empty() {
                     call.body = arguments.into();
                 }
                 match kind {
                     "function_call" => out.end_call(&call, own),
-                    "custom_tool_call" => out.end_call_with(&call, item.get("input").or(""), own),
+                    "custom_tool_call" if call.runner == Runner::Application => {
+                        out.end_call_with(&call, item.get("input").or(""), own)
+                    }
                     _ => builtin::finish(&call, item, own, out),
                 }
             }
