@@ -55,6 +55,7 @@ async def test_usage_is_counted_alike(format):
     ("fields", "expected"),
     [
         ({"x_groq": {"usage": {"prompt_tokens": 3, "completion_tokens": 0}}}, ui.Usage(3, 0)),
+        ({"choices": [{"finish_reason": "stop", "usage": {"prompt_tokens": 3}}]}, ui.Usage(3)),
         ({"usage": {"prompt_tokens": 3, "prompt_cache_hit_tokens": 2}}, ui.Usage(3, None, 2)),
         *(
             (
@@ -167,6 +168,14 @@ async def test_a_dialects_calls(pieces, expected):
         ("tool-f", input) for input in expected
     ]
     assert len({call["toolCallId"] for call in calls_of(end)} - {""}) == len(expected)
+
+
+async def test_pieces_with_no_index_that_come_together_go_by_their_order():
+    heads = [{"id": name, "function": {"name": name}} for name in "fg"]
+    inputs = [{"function": {"arguments": json.dumps({name: 1})}} for name in "fg"]
+    events = [choice({"tool_calls": heads}), choice({"tool_calls": inputs}, finish="tool_calls")]
+    _, end = await decode("openai-chat", events)
+    assert [call["input"] for call in calls_of(end)] == [{"f": 1}, {"g": 1}]
 
 
 @pytest.mark.parametrize("arguments", ['{"a": ', '{"__proto__":{}}', "[" * 300 + "]" * 300])

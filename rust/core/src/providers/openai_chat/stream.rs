@@ -58,6 +58,10 @@ impl Decode for Decoder {
             }
             _ => "other",
         });
+        // Kimi's counts are in its last choice.
+        if choice.get("usage").is_set() && !event.get("usage").is_set() {
+            out.report().usage = usage(&choice.get("usage"));
+        }
         Ok(())
     }
 
@@ -104,8 +108,11 @@ impl Decoder {
         let refusal = delta.get("refusal");
         self.refused |= !body(&refusal).is_empty();
         self.write(Lane::Text, None, &refusal, out)?;
-        for piece in delta.get("tool_calls").items() {
-            self.tool_call(&piece, out)?;
+        let pieces = delta.get("tool_calls");
+        for (position, piece) in (0..).zip(pieces.items()) {
+            // Kimi leaves out the index, and tells pieces that come together apart by their order.
+            let index = count(&piece.get("index")).or_else(|| pieces.items().nth(1).map(|_| position));
+            self.tool_call(&piece, index, out)?;
         }
         for annotation in delta.get("annotations").items() {
             let cited = annotation.get("url_citation").or(&annotation);
@@ -135,8 +142,8 @@ impl Decoder {
         }
     }
 
-    fn tool_call(&mut self, piece: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (function, index) = (piece.get("function"), count(&piece.get("index")));
+    fn tool_call(&mut self, piece: &Fields<'_>, index: Option<u64>, out: &mut Out<'_>) -> Result<()> {
+        let function = piece.get("function");
         let (id, name, arguments) = (piece.get("id"), function.get("name"), function.get("arguments"));
         let (id, name, mut escaped) = (id.str(), name.str(), String::new());
         let (id, name) = (id.trim(), name.trim());
