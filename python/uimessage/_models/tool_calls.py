@@ -35,6 +35,8 @@ def definitions(format: str, tools: Mapping[str, Tool], approvals: Approvals | N
             raise _refusal(
                 name, "the browser runs this tool, so the browser must ask for approval; or add execute"
             )
+        if isinstance(tool.input_schema, Mapping):
+            raise _refusal(name, "input_schema is a type, such as a model or a TypedDict, not a JSON Schema")
         schema = {"type": "object", "properties": {}}
         if tool.input_schema is not None:
             schema = _json_schema(adapter(tool.input_schema))
@@ -219,7 +221,14 @@ async def _start(execute: Callable[..., Any], input: Any, context: ToolContext[o
         function, call = execute, partial(execute, *(input, context)[: _arity(execute)])
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         return await resolved(call())
-    return await resolved(await asyncio.to_thread(call))
+    return await resolved(await asyncio.to_thread(_call_sync, call))
+
+
+def _call_sync(call: Callable[[], object]) -> object:
+    try:
+        return call()
+    except StopIteration as error:  # A future cannot hold this one, and would never finish.
+        raise RuntimeError("the tool raised StopIteration") from error
 
 
 def _arity(execute: Callable[..., Any]) -> int:

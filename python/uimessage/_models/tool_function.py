@@ -4,7 +4,8 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Annotated, Any, NotRequired, get_origin, get_type_hints, overload
+from types import UnionType
+from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints, overload
 
 from uimessage._models.tool import ModelOutput, Tool, ToolContext, ToolResult
 
@@ -53,7 +54,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         hint, default = hints.get(name, Any), parameter.default
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"a tool's input is passed by name, which `{parameter}` cannot take")
-        if (get_origin(hint) or hint) is ToolContext:
+        if _is_context(hint):
             context_names.append(name)
             continue
         if name in notes:
@@ -68,6 +69,15 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         execute=Keywords(function, context_names),
         **options,
     )
+
+
+def _is_context(hint: object) -> bool:
+    """Whether it is `ToolContext` in any spelling. Were it taken for input, the model could forge one."""
+    hint = getattr(hint, "__value__", hint)  # An alias made by a `type` statement.
+    origin = get_origin(hint)
+    if origin in (Annotated, Union, UnionType):
+        return any(map(_is_context, get_args(hint)))
+    return (origin or hint) is ToolContext
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
