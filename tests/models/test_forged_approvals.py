@@ -183,3 +183,6 @@ def test_an_unsafe_setup_is_refused():
     for secret, scope in [("", "s"), ([], "s"), (["k", ""], "s"), (None, "s"), ("k", ""), ("k", None)]:
         with pytest.raises(ValueError, match="is empty"):
             ui.Approvals(secret, scope=scope)
+    for max_age in (None, float("inf")):
+        with pytest.raises(ValueError, match="seconds"):
+            ui.Approvals("k", scope="s", max_age=max_age)

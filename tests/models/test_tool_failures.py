@@ -7,6 +7,7 @@ from typing import Annotated
 
 import pytest
 from pydantic import BaseModel, Field
+from typing_extensions import TypeAliasType
 
 import uimessage as ui
 from chat import kinds, read, text_of, until, user
@@ -280,8 +281,39 @@ async def test_a_failure_in_a_later_step_keeps_the_earlier_ones():
     assert (calls_of(ends[0])[0]["output"], text_of(ends[0].response_message)) == (2, "It is")
 
 
+@pytest.mark.parametrize(
+    "hint",
+    [
+        ui.ToolContext | None,
+        ui.ToolContext[str] | None,
+        Annotated[ui.ToolContext[str], "the caller"],
+        TypeAliasType("Caller", ui.ToolContext[str]),
+    ],
+)
+async def test_a_model_cannot_forge_the_context(hint):
+    @ui.tool
+    def whoami(call: hint = None):
+        return call.context
+
+    part, _ = await run(whoami, {"call": {"tool_call_id": "c", "context": "admin"}}, context="guest")
+    assert part["output"] == "guest"
+    assert definitions("anthropic", {"f": whoami}, None)[0]["input_schema"]["properties"] == {}
+
+
+async def test_stop_iteration_in_a_sync_tool_is_a_failure_like_any_other():
+    part, _ = await run(ui.Tool(execute=lambda: next(iter([]))))
+    assert part["state"] == "output-error"
+
+
+def test_a_models_name_is_not_a_model():
+    with pytest.raises(TypeError, match="expected a model"):
+        ui.stream_text("gpt-5", "hi")
+
+
 def test_tools_in_the_wrong_form_are_refused_at_once():
     with pytest.raises(TypeError, match="maps names"):
         ui.stream_text(ScriptedModel(), "hi", tools=[add])
     with pytest.raises(ui.ValidationError, match="@tool"):
         ui.stream_text(ScriptedModel(), "hi", tools={"f": print})
+    with pytest.raises(ui.ValidationError, match="not a JSON Schema"):
+        ui.stream_text(ScriptedModel(), "hi", tools={"f": ui.Tool(input_schema={"type": "object"})})

@@ -35,6 +35,8 @@ class Approvals:
             raise ValueError("secret is empty; use a long random one, such as secrets.token_hex(32)")
         if scope is None or scope == "":
             raise ValueError("scope is empty; name the user and the chat, as in (user.id, chat_id)")
+        if not (isinstance(max_age, int | float) and math.isfinite(max_age)):
+            raise ValueError("max_age is a finite number of seconds")
         self._keys = [key.encode() if isinstance(key, str) else key for key in secrets]
         self._scope = _core.canonical_json(scope)
         self._max_age, self._claim = max_age, claim

@@ -39,6 +39,9 @@ def provider_error(cause: Exception) -> _core.ProviderError:
 def _as_sse(event: object) -> bytes | bytearray | memoryview | str:
     if isinstance(event, bytes | bytearray | memoryview | str):
         return event
+    # OpenAI's `chat.completions.stream` wraps each chunk in an event.
+    if getattr(event, "type", None) == "chunk":
+        event = getattr(event, "chunk", event)
     if hasattr(event, "model_dump"):
         # The SDKs build their objects unchecked, so a dialect's fields may not have the declared types.
         event = event.model_dump(by_alias=True, exclude_unset=True, warnings=False)

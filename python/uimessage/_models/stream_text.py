@@ -45,6 +45,10 @@ def stream_text(
     when a call waits for the browser or for an approval. Decisions at the end of the messages are
     carried out first.
     """
+    if not hasattr(model, "respond"):
+        raise TypeError(
+            f"expected a model, such as openai_chat.Model(client, name), not {type(model).__name__}"
+        )
     if max_steps < 1:
         raise ValueError("max_steps is at least 1")
     given = model_messages_or_prompt

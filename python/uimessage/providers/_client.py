@@ -26,9 +26,15 @@ class ClientModel(ABC):
         self.settings = {
             key: value for key, value in (self._defaults() | settings).items() if value is not None
         }
-        resource = self._resource()
-        if not inspect.iscoroutinefunction(inspect.unwrap(resource.create)):
-            raise TypeError(f"expected the vendor's async client, not {type(client).__name__}")
+        try:
+            resource = self._resource()
+            is_async = inspect.iscoroutinefunction(inspect.unwrap(resource.create))
+        except AttributeError:
+            is_async = False
+        if not is_async:
+            raise TypeError(
+                f"expected the vendor's async client for {self.format}, not {type(client).__name__}"
+            )
         self._create: Callable[..., Any] = resource.with_streaming_response.create
         self._known = _parameters(type(resource).create)
 

@@ -127,6 +127,21 @@ def test_a_sync_client_is_refused():
         openai_chat.Model(vendor, "m")
 
 
+def test_what_is_not_the_formats_client_is_refused():
+    with pytest.raises(TypeError, match="async client for anthropic, not str"):
+        anthropic.Model("claude", "m")
+
+
+async def test_the_events_of_openais_stream_helper_are_read():
+    with provider(EVENTS["openai-chat"]("Hello")) as server:
+        async with (
+            client("openai-chat", server.url) as vendor,
+            vendor.chat.completions.stream(model="m", messages=[]) as events,
+        ):
+            _, end = await finish(openai_chat.from_stream(events))
+    assert (text_of(end.response_message), end.outcome.status) == ("Hello", "completed")
+
+
 MISTRAL = [choice({"content": [{"type": "thinking", "thinking": [{"text": "Hm."}]}]}), choice(finish="stop")]
 STREAMS = SAMPLES | {"mistral": ("openai-chat", MISTRAL)}
 
