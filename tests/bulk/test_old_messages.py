@@ -65,6 +65,8 @@ CASES = {
         [text("z")],
     ),
     "plain text stored twice": ({"content": "ab", "parts": [text("a"), text("b")]}, [text("a"), text("b")]),
+    "plain parts win": ({"content": "stale", "reasoning": "stale", "parts": [text("a")]}, [text("a")]),
+    "empty parts do not": ({"content": "a", "parts": []}, [STEP, text("a")]),
     "parts with no step-start": (
         {"parts": [text("a"), old_call(), old_call(), old_call(step=1), text("b"), text("c")]},
         [text("a"), call(), call(), STEP, call(), STEP, text("b"), text("c")],
@@ -124,7 +126,7 @@ async def test_a_stream_continues_an_old_message():
     [
         assistant(call(type="tool-invocation")),
         assistant(call(type="tool-invocation", toolInvocation={})),
-        assistant(text("a")) | {"content": "a summary", "reasoning": "high"},
+        assistant(text("a"), call()) | {"content": "a summary", "reasoning": "high"},
         assistant(text("a")) | {"content": {"own": 1}},
         assistant(text("a") | {"state": "done"}) | {"content": "a"},
         assistant(thought("a") | {"details": [], "reasoning": "b"}),

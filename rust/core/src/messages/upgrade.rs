@@ -44,7 +44,7 @@ fn is_old<S: Source>(message: &Value<S>) -> bool {
         Kind::Array => {
             has_old_list
                 || parts.items().any(|part| is_old_part(&part))
-                || (content.kind() == Kind::String && repeats_plain_text(&content.str(), &parts))
+                || (content.kind() == Kind::String && is_plain_text(&parts))
         }
         Kind::Absent | Kind::Null => has_old_list || content.is_set() || is_data_message(message),
         _ => false,
@@ -55,20 +55,13 @@ fn is_data_message<S: Source>(message: &Value<S>) -> bool {
     message.get("role").is("data")
 }
 
-/// Plain text has one shape in both versions. Only a `content` that says nothing more than such parts is
-/// the copy that AI SDK 4 kept; any other is the application's own key.
+/// Plain text has one shape in both versions. Beside parts with any newer key, such as `state`, a `content`
+/// is the application's own.
 #[cold]
-fn repeats_plain_text<S: Source>(content: &str, parts: &Value<S>) -> bool {
-    let mut texts = Vec::new();
-    for part in parts.items() {
-        match (&*part.get("type").str(), part.entries().count()) {
-            ("step-start", 1) => {}
-            ("text", 2) => texts.push(part.get("text").str().into_owned()),
-            _ => return false,
-        }
-    }
-    // The browser kept the text of all steps, and the server that of the last.
-    content.is_empty() || texts.concat() == content || texts.last().is_some_and(|last| last == content)
+fn is_plain_text<S: Source>(parts: &Value<S>) -> bool {
+    parts.items().all(|part| {
+        matches!((&*part.get("type").str(), part.entries().count()), ("step-start", 1) | ("text", 2))
+    })
 }
 
 #[cold]
