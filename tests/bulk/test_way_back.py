@@ -91,6 +91,7 @@ def test_each_form_of_a_file_becomes_a_url(data, url):
             [said({"type": "tool-call", "toolCallId": "c", "toolName": "f", "args": {}})],
             "[0].content[0].input",
         ),
+        ([said({"type": "image", "image": 7}, role="user")], "[0].content[0].image"),
         ([{"role": "user", "parts": []}], "[0].content"),
     ],
 )

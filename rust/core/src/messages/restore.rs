@@ -90,11 +90,10 @@ impl<S: Source> History<S> {
                 let [text, options] = read(part, &[TEXT, OPTIONS])?;
                 object! { "type": &kind, "text": text, "providerMetadata": options }
             }
-            ("user" | "assistant", "file") | ("assistant", "reasoning-file") => file(&kind, part)?,
+            ("user" | "assistant", "file") | ("assistant", "reasoning-file") => file(&kind, part, "data")?,
             ("user", "image") => {
-                let [image] = read(part, &[required("image", Anything)])?;
                 let media_type = part.get("mediaType").or("image/*");
-                file(&"file".into(), &part.with("data", image).with("mediaType", media_type))?
+                file(&"file".into(), &part.with("mediaType", media_type), "image")?
             }
             ("assistant", "custom") => {
                 let [kind, options] = read(part, &[required("kind", Text), OPTIONS])?;
@@ -141,10 +140,10 @@ fn find<S: Source>(
     })
 }
 
-fn file<S: Source>(kind: &Value<S>, part: &Value<S>) -> Result<Value<S>> {
+fn file<S: Source>(kind: &Value<S>, part: &Value<S>, key: &'static str) -> Result<Value<S>> {
     let [media_type, filename, data, options] =
-        read(part, &[MEDIA_TYPE, FILENAME, required("data", Anything), OPTIONS])?;
-    let (url, reference) = file_data(&data, &media_type).at("data")?;
+        read(part, &[MEDIA_TYPE, FILENAME, required(key, Anything), OPTIONS])?;
+    let (url, reference) = file_data(&data, &media_type).at(key)?;
     Ok(object! {
         "type": kind, "mediaType": media_type, "filename": filename, "url": url,
         "providerReference": reference, "providerMetadata": options,
