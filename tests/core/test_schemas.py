@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import uuid
+from typing import Annotated
 
 import pydantic
 import pytest
@@ -80,3 +82,37 @@ def test_an_approved_input_must_be_what_the_schema_makes_of_the_original():
 def test_the_typed_dicts_are_schemas_too():
     message = assistant(call(), {"type": "data-n", "data": 1})
     assert pydantic.TypeAdapter(ui.UIMessage).validate_python(message) == message
+
+
+def checked(schema, data):
+    message = assistant({"type": "data-n", "data": data})
+    return ui.validate_ui_messages([message], data_schemas={"n": schema})[0]["parts"][0]["data"]
+
+
+def test_a_schema_that_reorders_a_list_changes_no_item():
+    assert checked(Annotated[list[int], pydantic.AfterValidator(sorted)], [9, "1"]) == [9, "1"]
+
+
+def refuse(value):
+    raise ValueError("too long")
+
+
+@pytest.mark.parametrize(
+    ("schema", "reason"),
+    [
+        (Annotated[str, pydantic.AfterValidator(int)], "a validator of the schema refuses this value"),
+        (Annotated[str, pydantic.AfterValidator(refuse)], "Value error, too long"),
+        (uuid.UUID, "Input should be a valid UUID"),
+    ],
+)
+def test_a_validators_words_are_kept_unless_they_quote_the_value(schema, reason):
+    with pytest.raises(ui.ValidationError) as caught:
+        checked(list[schema], ["hunter2"])
+    assert (caught.value.path, caught.value.reason) == ("messages[0].parts[0].data[0]", reason)
+
+
+@pytest.mark.parametrize("data", [{}, {"tokens": []}])
+def test_a_path_leaves_out_the_members_of_a_union(data):
+    with pytest.raises(ui.ValidationError) as caught:
+        checked(Meta | int, data)
+    assert caught.value.path == "messages[0].parts[0].data.tokens"

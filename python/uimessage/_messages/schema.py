@@ -1,7 +1,9 @@
 """An application's schemas, as pydantic reads them. pydantic is imported at the first use."""
 
+import re
+from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from uimessage import _core
 
@@ -10,6 +12,8 @@ if TYPE_CHECKING:
 
 Mismatch: TypeAlias = tuple[tuple[int | str, ...], str]
 """Where in a value a schema fails, and why."""
+
+_WORD = re.compile(r"\w{3,}|\d+")
 
 
 @lru_cache(maxsize=1024)
@@ -31,12 +35,34 @@ def adapter(schema: Any) -> "pydantic.TypeAdapter[Any]":
     return _cached_adapter(schema)
 
 
-def mismatch(error: "pydantic.ValidationError") -> Mismatch:
+def _mismatch(value: Any, error: "pydantic.ValidationError") -> Mismatch:
     """The first fault, in words that do not quote the value."""
     first = error.errors(include_url=False, include_context=False, include_input=False)[0]
-    if first["type"] == "union_tag_invalid":
-        return first["loc"], "the tag matches no member of the union"
-    return first["loc"], " ".join(first["msg"].split())[:200]
+    path, reason = [], first["msg"]
+    for index, step in enumerate(first["loc"], 1):
+        # pydantic's location also names the members of unions, which are no place in the value.
+        if (isinstance(value, dict) and step in value) or (
+            isinstance(value, list) and step in range(len(value))
+        ):
+            path.append(step)
+            value = cast(Any, value)[step]
+        elif first["type"] == "missing" and index == len(first["loc"]):
+            path.append(step)
+    match first["type"]:
+        case "union_tag_invalid":
+            reason = "the tag matches no member of the union"
+        case "uuid_parsing":
+            reason = "Input should be a valid UUID"
+        case "value_error" | "assertion_error" if _quotes(reason, value):
+            reason = "a validator of the schema refuses this value"
+    return tuple(path), " ".join(reason.split())[:200]
+
+
+def _quotes(words: str, value: object) -> bool:
+    """Whether a validator's own words hold any word or number of the value."""
+    if isinstance(value, dict | list):
+        return any(_quotes(words, item) for item in (value.values() if isinstance(value, dict) else value))
+    return not set(_WORD.findall(str(value).casefold())).isdisjoint(_WORD.findall(words.casefold()))
 
 
 def check(schema: Any, value: object) -> tuple[object, Mismatch | None]:
@@ -47,7 +73,7 @@ def check(schema: Any, value: object) -> tuple[object, Mismatch | None]:
     try:
         read = reader.validate_json(_core.dumps(value))
     except ValidationError as error:
-        return None, mismatch(error)
+        return None, _mismatch(value, error)
     return _overlay(value, reader.dump_python(read, mode="json", by_alias=True, round_trip=True)), None
 
 
@@ -63,4 +89,8 @@ def _overlay(given: object, read: object) -> object:
         return list(map(_overlay, given, read))
     if isinstance(read, bool):
         return read if isinstance(given, str | int) and not isinstance(given, bool) else given
-    return read if isinstance(given, str) and isinstance(read, int | float) else given
+    if isinstance(given, str) and isinstance(read, int | float):
+        # A set or a validator may have moved the items of a list, so `read` may be another item's.
+        with suppress(ValueError, OverflowError):
+            return read if float(given) == float(read) else given
+    return given
