@@ -54,7 +54,10 @@ def test_a_hooks_exception_is_its_own():
         ui.convert_json(HISTORY, convert_data_part=lambda part: 1 / 0)
 
 
-@pytest.mark.parametrize("answer", ["text", 7, {"type": "image"}])
+@pytest.mark.parametrize(
+    "answer",
+    ["text", 7, {"type": "image"}, {"type": "text", "value": 7}, ["a"], {"type": "content", "value": "a"}],
+)
 def test_a_wrong_answer_is_named(answer):
     with pytest.raises(ui.ValidationError, match=r"messages\[0\]\.parts\[0\]: expected convert_data_part"):
         ui.convert_to_model_messages(HISTORY, convert_data_part=lambda part: answer)
@@ -103,3 +106,10 @@ def test_raw_input_warns_once_at_the_callers_line(function):
     with pytest.warns(DeprecationWarning, match="rawInput") as seen:
         function([assistant(failed, failed)])
     assert [warning.filename for warning in seen] == [__file__]
+
+
+@pytest.mark.parametrize("door", [ui.convert_to_model_messages, ui.validate_ui_messages])
+@pytest.mark.parametrize("tools", [[ui.Tool()], {"f": {}}, {"f": len}])
+def test_tools_of_the_wrong_shape_are_named(door, tools):
+    with pytest.raises(TypeError, match="tools: expected a dict"):
+        door(HISTORY, tools=tools)

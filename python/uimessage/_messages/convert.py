@@ -13,13 +13,19 @@ from uimessage.types import Messages, ModelMessage
 DataPartResult: TypeAlias = Mapping[str, Any] | None
 
 
+def checked_tools(tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
+    if not isinstance(tools, Mapping) or not all(isinstance(tool, Tool) for tool in tools.values()):
+        raise TypeError("tools: expected a dict of names to `Tool`s; make each with `Tool(...)` or `@tool`")
+    return tools
+
+
 class HookPlan:
     """The hooks of one conversion. Rust reads `tools` and `data_parts`."""
 
     def __init__(
         self, tools: Mapping[str, Tool] | None, convert_data_part: Callable[[Any], object] | None
     ) -> None:
-        tools = tools or {}
+        tools = checked_tools(tools or {})
         self._outputs = {name: tool.to_model_output for name, tool in tools.items() if tool.to_model_output}
         self._convert_data_part = convert_data_part
         self.tools = {name: name in self._outputs for name in tools}

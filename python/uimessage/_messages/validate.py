@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from uimessage import _core
+from uimessage._messages.convert import checked_tools
 from uimessage._messages.schema import check
 from uimessage._models.tool import Tool
 from uimessage.types import Messages, UIMessage
@@ -20,6 +21,7 @@ class SchemaSet:
     def __init__(
         self, metadata: Any, data: Mapping[str, Any] | None, tools: Mapping[str, Tool] | None
     ) -> None:
+        tools = tools and checked_tools(tools)
         self.metadata = _checker(metadata)
         self.data = None if data is None else {name: _checker(schema) for name, schema in data.items()}
         self.inputs = None if tools is None else {name: _checker(t.input_schema) for name, t in tools.items()}

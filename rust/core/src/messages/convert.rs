@@ -2,7 +2,7 @@
 
 use super::convert_tool::ToolPart;
 use super::{Noted, each_part, ui_messages, url_scheme};
-use crate::json::{Source, Value};
+use crate::json::{Kind, Source, Value};
 use crate::schema::message::{
     CUSTOM, FILENAME, GENERATED_FILE, MEDIA_TYPE, PARTS, PROVIDER_METADATA, PROVIDER_REFERENCE, ROLE, TEXT,
     is_tool,
@@ -95,10 +95,11 @@ impl<S: Source> Converter<'_, S> {
             "file" => self.content.push(file_part(part)?),
             _ if kind.starts_with("data-") => {
                 if let Some(converted) = self.hooks.data_part(part)? {
-                    if !matches!(&*converted.get("type").str(), "text" | "file") {
+                    let kind = converted.get("type");
+                    if !(kind.is("file") || kind.is("text") && converted.get("text").kind() == Kind::String) {
                         return Err(mismatch(
                             &converted,
-                            "convert_data_part to return a text part, a file part or None",
+                            "convert_data_part to return a text part with a string `text`, a file part or None",
                         ));
                     }
                     self.content.push(converted);

@@ -208,9 +208,7 @@ impl<'p, S: Source> ToolPart<'p, S> {
                 Ok(object! { "type": "text", "value": &self.output })
             }
             None => Ok(object! { "type": "json", "value": self.output.or(Value::Null) }),
-            Some(parts) if parts.kind() == Kind::Array => Ok(object! { "type": "content", "value": parts }),
-            Some(output) if OUTPUT_TYPES.iter().any(|kind| output.get("type").is(kind)) => Ok(output),
-            Some(other) => Err(mismatch(&other, OUTPUT_EXPECTED).at("output")),
+            Some(answer) => hook_output(answer).at("output"),
         }
     }
 
@@ -221,5 +219,25 @@ impl<'p, S: Source> ToolPart<'p, S> {
     }
 }
 
-const OUTPUT_TYPES: &[&str] = &["text", "json", "content", "error-text", "error-json", "execution-denied"];
-const OUTPUT_EXPECTED: &str = "to_model_output to return a list of content parts, or an output whose `type` is text, json, content or an error";
+/// The tool output that an answer of `to_model_output` stands for.
+fn hook_output<S: Source>(answer: Value<S>) -> Result<Value<S>> {
+    let output = if answer.kind() == Kind::Array {
+        object! { "type": "content", "value": answer }
+    } else {
+        answer
+    };
+    let value = output.get("value");
+    let (wrong, expected) = match &*output.get("type").str() {
+        "text" | "error-text" if value.kind() != Kind::String => (value, "a string as the `value` of text"),
+        "content" if value.kind() != Kind::Array => (value, "a list as the `value` of content"),
+        "content" => match value.items().find(|part| part.get("type").kind() != Kind::String) {
+            Some(part) => (part, "content parts that each have a `type`"),
+            None => return Ok(output),
+        },
+        "text" | "error-text" | "json" | "error-json" | "execution-denied" => return Ok(output),
+        _ => {
+            (output, "a list of content parts, or an output whose `type` is text, json, content or an error")
+        }
+    };
+    Err(mismatch(&wrong, &format!("to_model_output to return {expected}")))
+}
