@@ -44,7 +44,9 @@ def test_openai_messages_take_the_place_of_the_chat(to, provider, key):
 
 def test_anthropics_system_prompt_is_neither_lost_nor_written_over_another():
     request = anthropic.to_request(MODEL)
-    assert command(STOPPED, "--to", "anthropic") == request
+    system = {"role": "system", "content": request["system"]}
+    assert command(STOPPED, "--to", "anthropic") == [system, *request["messages"]]
+    assert command(STOPPED[1:], "--to", "anthropic") == request["messages"]
     assert command({"id": 1, "messages": STOPPED}, "--to", "anthropic") == {"id": 1, **request}
     clash = run("convert", "--to", "anthropic", input=lines([{"system": "crm", "messages": STOPPED}]))
     assert clash.stderr.startswith("<stdin>:1: system: ")

@@ -7,7 +7,7 @@ use uimessage_core::messages::{list, ui_messages, upgrade};
 use uimessage_core::model::repair::repair;
 use uimessage_core::providers::Format;
 use uimessage_core::schema::mismatch;
-use uimessage_core::{Error, Place};
+use uimessage_core::{Error, Place, object};
 
 use crate::Fault;
 use crate::hooks::{Host, convert_with};
@@ -129,11 +129,13 @@ impl Job {
             return self.write(record, &messages, &Value::Absent, out);
         };
         let request = format.to_request(model)?;
-        if format == Format::Anthropic && record.kind() != Kind::Object {
-            // An array has no place for `system`.
-            return Ok(request.write(out)?);
+        let (messages, system) = (request.get("messages").or(request.get("input")), request.get("system"));
+        if system.is_set() && record.kind() != Kind::Object {
+            // An array has no key for the system prompt, so it goes first.
+            let first = std::iter::once(object! { "role": "system", "content": system });
+            return Ok(first.chain(messages.items()).collect::<Messages<'_>>().write(out)?);
         }
-        self.write(record, &request.get("messages").or(request.get("input")), &request.get("system"), out)
+        self.write(record, &messages, &system, out)
     }
 
     /// Writes the record with `messages` in place of its own, and `system`, if there is one, before them.
