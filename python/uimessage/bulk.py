@@ -25,6 +25,9 @@ Inputs: TypeAlias = File | Iterable[File]
 Progress: TypeAlias = Callable[[int, int | None], object]
 """Called many times a second with the bytes read, and their total if it is known. It may raise to stop."""
 
+RECORD_BYTES = 128 << 20
+"""The default size of one record, after decompression."""
+
 
 class FaultKind(NamedTuple):
     kind: str
@@ -59,12 +62,16 @@ class _Files:
         output: File | None,
         rejects: File | None,
         jobs: int | None,
+        max_bytes: int,
         progress: Progress | None,
     ) -> None:
         self.inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
         if not self.inputs:
             # A pattern that matched nothing must not empty the output.
             raise ValueError("inputs: expected at least one file or folder")
+        if max_bytes < 1:
+            raise ValueError("the size limit must be 1 or more")
+        self.max_bytes = max_bytes
         self.output, self.rejects, self.jobs, self.progress = output, rejects, checked_jobs(jobs), progress
         if "-" in (output, rejects):
             sys.stdout.flush()
@@ -87,6 +94,7 @@ def convert(
     field: str = "messages",
     rejects: File | None = None,
     jobs: int | None = None,
+    max_record_bytes: int = RECORD_BYTES,
     progress: Progress | None = None,
 ) -> Report:
     """Convert each chat to model messages, or to a provider's, and write JSON Lines in input order.
@@ -95,7 +103,8 @@ def convert(
     """
     hooks = hooks_of(tools, convert_data_part)
     options = Options("convert", field, to, ignore_incomplete_tool_calls, repair, hooks)
-    return _report(_core.run_files(_Files(inputs, os.fspath(output), rejects, jobs, progress), options))
+    files = _Files(inputs, os.fspath(output), rejects, jobs, max_record_bytes, progress)
+    return _report(_core.run_files(files, options))
 
 
 def upgrade(
@@ -105,10 +114,11 @@ def upgrade(
     field: str = "messages",
     rejects: File | None = None,
     jobs: int | None = None,
+    max_record_bytes: int = RECORD_BYTES,
     progress: Progress | None = None,
 ) -> Report:
     """Give AI SDK 4 messages their current form. Current messages pass through."""
-    files = _Files(inputs, os.fspath(output), rejects, jobs, progress)
+    files = _Files(inputs, os.fspath(output), rejects, jobs, max_record_bytes, progress)
     return _report(_core.run_files(files, Options("upgrade", field)))
 
 
@@ -118,10 +128,11 @@ def validate(
     field: str = "messages",
     rejects: File | None = None,
     jobs: int | None = None,
+    max_record_bytes: int = RECORD_BYTES,
     progress: Progress | None = None,
 ) -> Report:
     """Count the first fault of every message. A bad record raises nothing."""
-    files = _Files(inputs, None, rejects, jobs, progress)
+    files = _Files(inputs, None, rejects, jobs, max_record_bytes, progress)
     return _report(_core.run_files(files, Options("validate", field)))
 
 
@@ -132,17 +143,23 @@ def assemble(
     message: Mapping[str, Any] | None = None,
     rejects: File | None = None,
     jobs: int | None = None,
+    max_event_bytes: int = _core.EVENT_BYTES,
     progress: Progress | None = None,
 ) -> Report:
     """Write the message of each captured stream, carrying on from `message` if given.
 
     A capture that was cut short gives what it has, and a note. Here a bad record is a bad chunk.
     """
-    return _report(_core.read_captures(_Files(inputs, os.fspath(output), rejects, jobs, progress), message))
+    files = _Files(inputs, os.fspath(output), rejects, jobs, max_event_bytes, progress)
+    return _report(_core.read_captures(files, message))
 
 
 def check(
-    inputs: Inputs, *, message: Mapping[str, Any] | None = None, progress: Progress | None = None
+    inputs: Inputs,
+    *,
+    message: Mapping[str, Any] | None = None,
+    max_event_bytes: int = _core.EVENT_BYTES,
+    progress: Progress | None = None,
 ) -> Report:
     """Find the event at which the client would fail in each capture. `faults` has them; none is raised."""
-    return _report(_core.read_captures(_Files(inputs, None, None, 1, progress), message))
+    return _report(_core.read_captures(_Files(inputs, None, None, 1, max_event_bytes, progress), message))

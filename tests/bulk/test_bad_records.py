@@ -1,7 +1,9 @@
 """A bad record is named, counted or set aside, and never lost."""
 
 import base64
+import bz2
 import json
+import lzma
 from pathlib import Path
 
 import pytest
@@ -137,3 +139,10 @@ def test_validate_counts_faults_by_kind():
 def test_validate_is_quiet_about_sound_chats():
     result = run("validate", input=lines([record(0), [{"id": "u", "role": "user", "content": "old"}]]))
     assert (result.returncode, result.stdout) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    "data", [bz2.compress(b"[]"), lzma.compress(b"[]"), b"PK\3\4", b"PAR1\0"], ids=range(4)
+)
+def test_another_kind_of_archive_is_not_taken_for_bad_records(data):
+    assert "gzip or zstd" in failure(data, rejects="rejects").reason

@@ -89,7 +89,7 @@ def test_a_bad_chunk_stops_the_run_or_is_set_aside():
         (to_sse({"type": "error", "error_text": ""}), "<stdin>:1: chunks[0].error_text: keys are camelCase"),
         (to_sse(START, {"type": "error", "errorText": ""}), "<stdin>:3: chunks[1]: an `error` chunk"),
         (b": hi\n\ndata: {'type': 'start'}\n\n", "<stdin>:3: chunks[0]: not valid JSON"),
-        (to_sse(START, FINISH).replace(b"\n\n", b"\n", 1), "<stdin>:2: chunks[0]: not valid JSON"),
+        (to_sse(START, FINISH).replace(b"\n\n", b"\n", 1), "<stdin>:1: chunks[0]: several chunks run"),
         (to_sse(START, done=False)[:-1], "<stdin>:1: chunks[0]: the client never sees this event"),
         (to_sse(START, done=False)[:-4], "<stdin>:1: chunks[0]: the stream was cut inside"),
         (b'0:"Hi"\n', "<stdin>:1: not server-sent events: this looks like the data stream of AI SDK 4"),
@@ -125,3 +125,11 @@ def test_a_continuation_is_read_against_its_message():
         run("check", *option, input=data).returncode for option in ([], ["--message", "message.json"])
     ] == [1, 0]
     assert json.loads(run("assemble", "--message", "message.json", input=data).stdout) == assistant(call())
+
+
+@pytest.mark.parametrize("command", ["assemble", "check"])
+@pytest.mark.parametrize("end", [b"", b"\n"])
+def test_events_with_no_blank_line_between_them_are_not_taken_for_a_cut(command, end):
+    result = run(command, input=to_sse(START, OPEN, FINISH).replace(b"\n\n", b"\n") + end)
+    assert result.returncode == 1
+    assert "<stdin>:1: chunks[0]: several chunks run together" in result.stdout.decode() + result.stderr

@@ -42,6 +42,7 @@ def main() -> None:
 @options.field
 @options.rejects
 @options.jobs
+@options.max_record_bytes
 def convert(hooks: dict[str, Any], **arguments: Any) -> None:
     """Convert chats to model messages.
 
@@ -66,6 +67,7 @@ def convert(hooks: dict[str, Any], **arguments: Any) -> None:
 @options.field
 @options.rejects
 @options.jobs
+@options.max_record_bytes
 def upgrade(**arguments: Any) -> None:
     """Rewrite AI SDK 4 messages in their current form.
 
@@ -85,6 +87,7 @@ def upgrade(**arguments: Any) -> None:
 @options.field
 @options.rejects
 @options.jobs
+@options.max_record_bytes
 def validate(**arguments: Any) -> None:
     """Count the faults in chats, by kind.
 
@@ -110,6 +113,7 @@ def validate(**arguments: Any) -> None:
 @options.message
 @options.rejects
 @options.jobs
+@options.max_event_bytes
 def assemble(**arguments: Any) -> None:
     """Turn captured streams into messages.
 
@@ -129,6 +133,7 @@ def assemble(**arguments: Any) -> None:
 @main.command()
 @options.inputs
 @options.message
+@options.max_event_bytes
 def check(**arguments: Any) -> None:
     """Find the event that the client would fail on.
 

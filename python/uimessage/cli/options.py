@@ -4,11 +4,13 @@ import json
 import os
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 import click
 
+from uimessage import _core, bulk
+from uimessage._messages.convert import checked_tools
 from uimessage._models.tool import Tool
 
 HOOK_NAMES = ("tools", "convert_data_part")
@@ -36,6 +38,10 @@ def _load_hooks(_context: click.Context, _: click.Parameter, name: str | None) -
         found = {"tools": found}
     if not found or not set(found) <= set(HOOK_NAMES):
         raise click.BadParameter("expected a dict of tools, or something with `tools` or `convert_data_part`")
+    try:
+        checked_tools(found.get("tools") or {})
+    except TypeError as error:
+        raise click.BadParameter(str(error)) from error
     return dict(found)
 
 
@@ -44,6 +50,13 @@ def _load_message(_context: click.Context, _: click.Parameter, file: IO[bytes] |
         return file and json.load(file)
     except ValueError as error:
         raise click.BadParameter(f"not valid JSON: {error}") from error
+
+
+def _size_limit(noun: str, default: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    words = f"Stop at a larger {noun}.  [default: {default >> 20} MiB]"
+    return click.option(
+        f"--max-{noun}-bytes", metavar="N", type=click.IntRange(min=1), default=default, help=words
+    )
 
 
 _written = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
@@ -67,6 +80,8 @@ field = click.option(
 jobs = click.option(
     "-j", "--jobs", metavar="N", type=click.IntRange(min=1), help="Threads.  [default: one on each core]"
 )
+max_record_bytes = _size_limit("record", bulk.RECORD_BYTES)
+max_event_bytes = _size_limit("event", _core.EVENT_BYTES)
 hooks = click.option(
     "--hooks",
     metavar="MODULE:OBJECT",

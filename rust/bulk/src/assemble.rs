@@ -18,13 +18,14 @@ pub fn assemble(files: &Files, message: Option<String>, watch: Watch<'_>) -> Res
     let inputs = Inputs::list(&files.inputs, capture::SUFFIXES)?;
     let goes_on = files.rejects.is_some();
     // A stream's end is known only by reading it, so the work is all in the reader.
-    let reader = |opened| Captures { opened, message, goes_on, current: None };
+    let reader = |opened| Captures { opened, message, max_bytes: files.max_bytes, goes_on, current: None };
     drive(files, inputs, goes_on, reader, |block: &mut Done, done, _| std::mem::swap(block, done), watch)
 }
 
 struct Captures {
     opened: Opened,
     message: Option<String>,
+    max_bytes: usize,
     goes_on: bool,
     current: Option<(Capture, Reply)>,
 }
@@ -35,7 +36,7 @@ impl Reader for Captures {
     fn read(&mut self, done: &mut Done) -> Result<bool, Stop> {
         let Some((capture, reply)) = &mut self.current else {
             let Some((file, text)) = self.opened.next().transpose()? else { return Ok(false) };
-            let capture = Capture::open(file.clone(), text)?;
+            let capture = Capture::open(file.clone(), text, self.max_bytes)?;
             let is_log = matches!(capture, Capture::Log(..));
             let assembler = capture::assembler(self.message.as_deref())?;
             self.current = Some((capture, Reply { file, is_log, assembler, ..Reply::default() }));
@@ -83,7 +84,7 @@ impl Reply {
             self.is_cut = true;
             return;
         }
-        let added = json::utf8(event.data).and_then(|text| {
+        let added = event.check_alone().and(json::utf8(event.data)).and_then(|text| {
             Chunk::parse(text, |chunk| {
                 if self.starts_another(&chunk) {
                     self.finish(done);

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use uimessage_core::assemble::Assembler;
 use uimessage_core::chunk::{Chunk, ChunkType};
 use uimessage_core::json::Document;
-use uimessage_core::limits::EVENT_BYTES;
-use uimessage_core::{Place, Result, sse};
+use uimessage_core::{Error, Place, Result, sse};
 
 use crate::input::Text;
-use crate::records::{Block, CUT_ARRAY, Records};
+use crate::records::{Block, CUT_ARRAY, Limit, Records};
 use crate::{Fault, Stop};
 
 pub const SUFFIXES: &[&str] = &["sse", "txt", "log", "jsonl", "ndjson", "json"];
@@ -28,7 +27,21 @@ impl Event<'_> {
     }
 
     pub fn is_cut(&self) -> bool {
-        self.is_last && !self.is_done() && Document::parse(&String::from_utf8_lossy(self.data)).is_err()
+        self.is_last
+            && !self.is_done()
+            && self.check_alone().is_ok()
+            && Document::parse(&String::from_utf8_lossy(self.data)).is_err()
+    }
+
+    /// Fails if more follows a whole chunk, as when a sender ends its events with one newline.
+    pub fn check_alone(&self) -> Result<()> {
+        let mut lines = self.data.trim_ascii().splitn(2, |&byte| byte == b'\n');
+        match (lines.next().map(str::from_utf8), lines.next()) {
+            (Some(Ok(first)), Some(_)) if Document::parse(first).is_ok() => {
+                Err(Error::protocol("several chunks run together in one event; end each with a blank line"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -50,21 +63,21 @@ pub enum Capture {
 }
 
 impl Capture {
-    pub fn open(file: Arc<str>, mut text: Text) -> Result<Self, Stop> {
-        let (mut head, mut blank) = (Vec::new(), 0);
-        while head[blank..].trim_ascii().is_empty() {
-            blank = head.len();
-            let count = text.by_ref().take(4096).read_to_end(&mut head);
-            if count.map_err(|error| Stop::reading(&file, 1, error))? == 0 {
-                break;
-            }
-        }
+    pub fn open(file: Arc<str>, mut text: Text, max_bytes: usize) -> Result<Self, Stop> {
+        let mut head = Vec::new();
+        text.by_ref()
+            .take(64 << 10)
+            .read_to_end(&mut head)
+            .map_err(|error| Stop::reading(&file, 1, error))?;
         let is_log = matches!(head.trim_ascii_start(), [b'{' | b'[', ..]);
         let text = Box::new(std::io::Cursor::new(head).chain(text));
         Ok(if is_log {
-            Self::Log(Records::new(file, text), Block::default())
+            Self::Log(
+                Records::new(file, text, Limit { bytes: max_bytes, option: "max_event_bytes" }),
+                Block::default(),
+            )
         } else {
-            Self::Events(Events::new(file, text))
+            Self::Events(Events::new(file, text, max_bytes))
         })
     }
 
@@ -103,8 +116,8 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(file: Arc<str>, text: Text) -> Self {
-        let (text, decoder) = (BufReader::with_capacity(64 << 10, text), sse::Decoder::new(EVENT_BYTES));
+    pub fn new(file: Arc<str>, text: Text, max_bytes: usize) -> Self {
+        let (text, decoder) = (BufReader::with_capacity(64 << 10, text), sse::Decoder::new(max_bytes));
         Self { file, text, decoder, piece: Vec::new(), line: 1, data_line: None }
     }
 

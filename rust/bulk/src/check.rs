@@ -21,13 +21,14 @@ use crate::{Fault, Files, Report, Stop, Watch};
 /// `message` is the JSON of the message that each capture carries on from.
 pub fn check(files: &Files, message: Option<String>, watch: Watch<'_>) -> Result<Report, Stop> {
     let inputs = Inputs::list(&files.inputs, capture::SUFFIXES)?;
-    let reader = |opened| Captures { opened, message };
+    let reader = |opened| Captures { opened, message, max_bytes: files.max_bytes };
     drive(files, inputs, true, reader, |block: &mut Done, done, _| std::mem::swap(block, done), watch)
 }
 
 struct Captures {
     opened: Opened,
     message: Option<String>,
+    max_bytes: usize,
 }
 
 impl Reader for Captures {
@@ -37,7 +38,7 @@ impl Reader for Captures {
         let Some((file, text)) = self.opened.next().transpose()? else { return Ok(false) };
         let assembler = capture::assembler(self.message.as_deref())?;
         let mut client = Client { file: file.clone(), assembler, line: 1, ..Client::default() };
-        let mut events = Events::new(file, text);
+        let mut events = Events::new(file, text, self.max_bytes);
         while client.failure.is_none() {
             match events.read(&mut |event| client.receive(&event)) {
                 Ok(true) => {}
@@ -76,6 +77,8 @@ impl Client {
         let verdict = if event.data == b"[DONE]" {
             self.has_ended = true;
             return;
+        } else if let Err(error) = event.check_alone() {
+            Err(error)
         } else if event.is_cut() {
             Err(Error::protocol("the stream was cut inside this event"))
         } else if event.is_last {

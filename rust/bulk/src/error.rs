@@ -102,8 +102,13 @@ impl Stop {
         if error.raw_os_error().is_some() {
             return Self::Io(file.clone(), error);
         }
-        let state = if error.kind() == io::ErrorKind::UnexpectedEof { "cut short" } else { "damaged" };
-        let reason = format!("the archive is {state} ({error}); copy it again");
+        let reason = match error.kind() {
+            io::ErrorKind::Unsupported => {
+                "expected JSON as plain text, gzip or zstd; unpack this file first".into()
+            }
+            io::ErrorKind::UnexpectedEof => format!("the archive is cut short ({error}); copy it again"),
+            _ => format!("the archive is damaged ({error}); copy it again"),
+        };
         Fault::from(Error::protocol(reason)).placed(file, line).into()
     }
 }

@@ -137,6 +137,10 @@ fn open(path: &Path, bytes_read: Arc<AtomicU64>) -> io::Result<Text> {
         [] | [0x1f] | [0x28, ..] if Compression::of(path).is_some() => {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
+        // bzip2, xz, zip and Parquet would otherwise be so many bad records, which `rejects` lets pass.
+        [b'B', b'Z', b'h', _] | [0xfd, b'7', b'z', b'X'] | [b'P', b'K', 3, 4] | [b'P', b'A', b'R', b'1'] => {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         _ => Box::new(stored),
     };
     Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)))

@@ -1,6 +1,6 @@
 //! One file's text to blocks of whole records.
 
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,8 +14,13 @@ use crate::{Fault, Stop};
 /// Large enough that locks and system calls cost little, and small enough to stay in a core's cache.
 pub const BLOCK_BYTES: usize = 512 << 10;
 
-/// A file that is no JSON must not be read into memory to its end.
-const RECORD_BYTES: usize = 512 << 20;
+/// The most that one record may take, so that a file that is no JSON is not read into memory to its end.
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub bytes: usize,
+    /// The option that raises it.
+    pub option: &'static str,
+}
 
 #[derive(Default)]
 pub struct Block {
@@ -46,6 +51,7 @@ impl Block {
 pub struct Records {
     file: Arc<str>,
     text: Text,
+    limit: Limit,
     /// What has been read and not yet given out. It starts at the start of a record, on `line`.
     buffer: Vec<u8>,
     line: u64,
@@ -58,10 +64,11 @@ pub struct Records {
 pub const CUT_ARRAY: &str = "the file ends inside its array; it was cut short";
 
 impl Records {
-    pub fn new(file: Arc<str>, text: Text) -> Self {
+    pub fn new(file: Arc<str>, text: Text, limit: Limit) -> Self {
         Self {
             file,
             text,
+            limit,
             buffer: Vec::new(),
             line: 1,
             is_all: false,
@@ -92,24 +99,27 @@ impl Records {
         Ok(true)
     }
 
-    /// At least doubles what is held, so a long record is scanned only twice over.
+    /// Doubles what is held, so a long record is scanned only twice over.
     fn fill(&mut self) -> Result<(), Stop> {
         let mut filled = self.buffer.len();
+        // A block more than the limit, to see where a record of just that size ends.
+        let size = BLOCK_BYTES.max(filled * 2).min(self.limit.bytes.saturating_add(BLOCK_BYTES));
         if self.is_all {
             return Ok(());
-        } else if filled >= RECORD_BYTES {
-            let reason = "a record is over 512 MiB; expected JSON Lines, one chat, or an array of chats";
+        } else if size <= filled {
+            return Err(self.too_long());
+        } else if self.buffer.try_reserve_exact(size - filled).is_err() {
+            let reason =
+                format!("a record is over {filled} bytes, and there is no memory for more; split it");
             return Err(self.stop(Error::limit(reason), 0));
         }
-        self.buffer.resize(BLOCK_BYTES.max(filled * 2), 0);
-        while filled < self.buffer.len() && !self.is_all {
-            match self.text.read(&mut self.buffer[filled..]) {
-                Ok(count) => (filled, self.is_all) = (filled + count, count == 0),
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => {
-                    return Err(Stop::reading(&self.file, self.line + self.lines_in(0..filled), error));
-                }
-            }
+        self.buffer.resize(size, 0);
+        while filled < size && !self.is_all {
+            let count = self
+                .text
+                .read(&mut self.buffer[filled..])
+                .map_err(|error| Stop::reading(&self.file, self.line + self.lines_in(0..filled), error))?;
+            (filled, self.is_all) = (filled + count, count == 0);
         }
         self.buffer.truncate(filled);
         Ok(())
@@ -152,6 +162,10 @@ impl Records {
                 }
             };
             let Some(length) = length else { return Ok(at) };
+            if length > self.limit.bytes {
+                // The records so far go first.
+                return if records.is_empty() { Err(self.too_long()) } else { Ok(at) };
+            }
             at = self.take(at..at + length, records);
         }
     }
@@ -180,6 +194,11 @@ impl Records {
 
     fn lines_in(&self, range: Range<usize>) -> u64 {
         memchr_iter(b'\n', &self.buffer[range]).count() as u64
+    }
+
+    fn too_long(&self) -> Stop {
+        let Limit { bytes, option } = self.limit;
+        self.stop(Error::limit(format!("a record is over {bytes} bytes; split it, or raise {option}")), 0)
     }
 
     fn stop(&self, error: Error, lines_on: u64) -> Stop {

@@ -13,7 +13,7 @@ use uimessage_core::{Error, object};
 use crate::input::{Inputs, Text, identity, is_standard, name_of};
 use crate::output::{Draft, Lines, Output, resolve};
 use crate::pipeline::{self, Reader, Writer};
-use crate::records::{Block, Records};
+use crate::records::{Block, Limit, Records};
 use crate::{Fault, Job, Report, Stop, Task};
 
 /// In each path, `-` is the standard stream.
@@ -23,6 +23,8 @@ pub struct Files {
     pub rejects: Option<PathBuf>,
     /// `None` for one on each core.
     pub jobs: Option<NonZeroUsize>,
+    /// The size of one record, or of one event of a capture, after decompression.
+    pub max_bytes: usize,
 }
 
 /// In bytes of the input as it is stored.
@@ -39,7 +41,8 @@ pub fn run(job: Job, files: &Files, watch: Watch<'_>) -> Result<Report, Stop> {
     let counts_faults = matches!(job.task, Task::Validate);
     let goes_on = counts_faults || files.rejects.is_some();
     let job = Arc::new(job);
-    let reader = |opened| Transcripts { job: job.clone(), opened, current: None };
+    let limit = Limit { bytes: files.max_bytes, option: "max_record_bytes" };
+    let reader = |opened| Transcripts { job: job.clone(), opened, limit, current: None };
     let job = job.clone();
     let work = move |block: &mut Block, done: &mut Done, stopped: &AtomicBool| {
         if block.records.is_empty() {
@@ -68,6 +71,7 @@ pub type Opened = Box<dyn Iterator<Item = Result<(Arc<str>, Text), Stop>> + Send
 struct Transcripts {
     job: Arc<Job>,
     opened: Opened,
+    limit: Limit,
     current: Option<Records>,
 }
 
@@ -82,7 +86,7 @@ impl Reader for Transcripts {
                 return Ok(true);
             }
             let Some((file, text)) = self.opened.next().transpose()? else { return Ok(false) };
-            self.current = Some(Records::new(file, text));
+            self.current = Some(Records::new(file, text, self.limit));
         }
     }
 }

@@ -18,6 +18,7 @@ pub struct Files {
     output: Option<PathBuf>,
     rejects: Option<PathBuf>,
     jobs: Option<NonZeroUsize>,
+    max_bytes: usize,
     progress: Option<Py<PyAny>>,
 }
 
@@ -36,7 +37,7 @@ pub struct Summary {
 
 fn watched(
     py: Python<'_>,
-    Files { inputs, output, rejects, jobs, progress }: Files,
+    Files { inputs, output, rejects, jobs, max_bytes, progress }: Files,
     run: impl FnOnce(&bulk::Files, Watch<'_>) -> Result<Report, Stop> + Send,
 ) -> PyResult<Summary> {
     let mut watch = |Progress { read, total }| {
@@ -46,7 +47,7 @@ fn watched(
         })
         .map_err(Error::host)
     };
-    let files = bulk::Files { inputs, output, rejects, jobs };
+    let files = bulk::Files { inputs, output, rejects, jobs, max_bytes };
     let Report { records, rejected, bytes_read, skipped, faults, kinds, notes, note_count } =
         py.detach(|| run(&files, &mut watch)).map_err(|stop| raise(py, stop))?;
     let kinds = kinds.into_iter().map(|kind| (kind.kind, kind.count, kind.places)).collect();
