@@ -38,7 +38,7 @@ chat: build $(VENV)/group-full
 	$(BIN)/python examples/chat
 
 bench: build $(VENV)/group-bench benches/node_modules
-	$(BIN)/pytest -q benches --benchmark-columns=min,median,rounds --benchmark-json=$(VENV)/jobs.json
+	$(BIN)/pytest -q benches -o pythonpath=benches --benchmark-columns=min,median,rounds --benchmark-json=$(VENV)/jobs.json
 	$(BIN)/python benches/report.py $(VENV)/jobs.json $(CHART)
 	$(BIN)/python benches/shapes.py
 	$(BIN)/python benches/growth.py

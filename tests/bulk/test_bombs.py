@@ -83,3 +83,11 @@ def test_the_limit_on_a_record_is_exact_and_names_its_line(padding):
 def test_the_limit_on_an_event_is_an_option():
     result = run("check", "--max-event-bytes", 5, input=to_sse(START))
     assert (result.returncode, result.stdout[:36]) == (1, b"<stdin>:1: an event is over 5 bytes;")
+
+
+@on_linux
+def test_more_values_than_memory_can_list_are_refused():
+    Path("in.gz").write_bytes(gzip.compress(b'{"messages":[' + b"0," * (20 << 20) + b"0]}\n", 1))
+    result = capped("convert", "in.gz", "--jobs", 1)
+    assert result.returncode == 1
+    assert b"too many values" in result.stderr

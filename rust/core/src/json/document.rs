@@ -42,6 +42,9 @@ impl<'t> Document<'t> {
         match parse(text, depth, &mut nodes.0) {
             Ok(()) => Ok(Self { text, nodes }),
             Err(Fault::Depth) => Err(Error::too_deep()),
+            Err(Fault::Memory) => {
+                Err(Error::limit("too many values for the memory that is left; split the JSON"))
+            }
             Err(Fault::Syntax) => Err(syntax_error(text)),
         }
     }

@@ -19,6 +19,7 @@ pub(super) struct Node {
 pub(super) enum Fault {
     Syntax,
     Depth,
+    Memory,
 }
 
 struct Parser<'a> {
@@ -65,10 +66,19 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    fn push(&mut self, kind: Kind, start: usize, end: usize, complex: bool, untidy: bool) -> usize {
+    fn push(
+        &mut self,
+        kind: Kind,
+        start: usize,
+        end: usize,
+        complex: bool,
+        untidy: bool,
+    ) -> Result<usize, Fault> {
+        // A node is eight times the size of the shortest value, so a text that fits in memory may not parse.
+        self.nodes.try_reserve(1).map_err(|_| Fault::Memory)?;
         let next = self.nodes.len() as u32 + 1;
         self.nodes.push(Node { start: start as u32, end: end as u32, next, kind, complex, untidy });
-        end
+        Ok(end)
     }
 
     #[inline(always)]
@@ -89,7 +99,7 @@ impl Parser<'_> {
     fn string(&mut self, start: usize) -> Result<usize, Fault> {
         let (quote, escapes) = string::scan(self.bytes, start + 1).ok_or(Fault::Syntax)?;
         self.untidy += usize::from(escapes.lone_surrogate);
-        Ok(self.push(Kind::String, start, quote + 1, escapes.any, escapes.lone_surrogate))
+        self.push(Kind::String, start, quote + 1, escapes.any, escapes.lone_surrogate)
     }
 
     #[inline(always)]
@@ -97,7 +107,7 @@ impl Parser<'_> {
         if self.bytes[start..].first_chunk() != Some(word) {
             return Err(Fault::Syntax);
         }
-        Ok(self.push(kind, start, start + N, false, false))
+        self.push(kind, start, start + N, false, false)
     }
 
     #[inline(always)]
@@ -120,14 +130,14 @@ impl Parser<'_> {
         if let Some(b'e' | b'E') = self.bytes.get(at) {
             at = self.digits(at + 1 + usize::from(matches!(self.bytes.get(at + 1), Some(b'+' | b'-'))))?;
         }
-        Ok(self.push(Kind::Number, start, at, at > whole, false))
+        self.push(Kind::Number, start, at, at > whole, false)
     }
 
     fn container<const OBJECT: bool>(&mut self, start: usize, depth: usize) -> Result<usize, Fault> {
         let depth = depth.checked_sub(1).ok_or(Fault::Depth)?;
         let (kind, closer) = if OBJECT { (Kind::Object, b'}') } else { (Kind::Array, b']') };
         let (index, untidy) = (self.nodes.len(), self.untidy);
-        self.push(kind, start, start, false, false);
+        self.push(kind, start, start, false, false)?;
 
         let (mut byte, mut at) = self.token(start + 1)?;
         if byte != closer {
