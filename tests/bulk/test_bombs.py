@@ -90,4 +90,4 @@ def test_more_values_than_memory_can_list_are_refused():
     Path("in.gz").write_bytes(gzip.compress(b'{"messages":[' + b"0," * (20 << 20) + b"0]}\n", 1))
     result = capped("convert", "in.gz", "--jobs", 1)
     assert result.returncode == 1
-    assert b"too many values" in result.stderr
+    assert "too many values" in result.stderr

@@ -214,6 +214,17 @@ impl Source for Json<'_> {
     }
 
     #[inline(always)]
+    fn get(&self, key: &str) -> Option<Self> {
+        let mut found = None;
+        for (name, value) in self.members() {
+            if name.is(key) {
+                found = Some(value);
+            }
+        }
+        found
+    }
+
+    #[inline(always)]
     fn items(&self) -> impl Iterator<Item = Self> {
         self.elements()
     }

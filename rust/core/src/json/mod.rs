@@ -22,9 +22,11 @@ use crate::{Error, Result};
 
 /// Bytes as text, less a byte order mark.
 pub fn utf8(bytes: &[u8]) -> Result<&str> {
-    let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
-        Error::validation(format!("not UTF-8 at byte {}; encode the JSON as UTF-8", error.valid_up_to()))
-    })?;
+    // The faster check does not say where the fault is.
+    let text =
+        simdutf8::basic::from_utf8(bytes).or_else(|_| std::str::from_utf8(bytes)).map_err(|error| {
+            Error::validation(format!("not UTF-8 at byte {}; encode the JSON as UTF-8", error.valid_up_to()))
+        })?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
 }
 

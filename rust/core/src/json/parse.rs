@@ -65,6 +65,12 @@ impl Parser<'_> {
         self.token(at).and_then(|(byte, at)| if byte == wanted { Ok(at) } else { Err(Fault::Syntax) })
     }
 
+    /// A node is eight times the size of the shortest value, so a text that fits in memory may not parse.
+    #[cold]
+    fn grow(&mut self) -> Result<(), Fault> {
+        self.nodes.try_reserve(1).map_err(|_| Fault::Memory)
+    }
+
     #[inline(always)]
     fn push(
         &mut self,
@@ -74,8 +80,9 @@ impl Parser<'_> {
         complex: bool,
         untidy: bool,
     ) -> Result<usize, Fault> {
-        // A node is eight times the size of the shortest value, so a text that fits in memory may not parse.
-        self.nodes.try_reserve(1).map_err(|_| Fault::Memory)?;
+        if self.nodes.len() == self.nodes.capacity() {
+            self.grow()?;
+        }
         let next = self.nodes.len() as u32 + 1;
         self.nodes.push(Node { start: start as u32, end: end as u32, next, kind, complex, untidy });
         Ok(end)

@@ -41,10 +41,7 @@ pub trait Source: Clone {
     }
 
     /// Of two equal keys the last counts, as in JavaScript.
-    #[inline]
-    fn get(&self, key: &str) -> Option<Self> {
-        self.entries().filter(|(name, _)| name.is(key)).last().map(|(_, value)| value)
-    }
+    fn get(&self, key: &str) -> Option<Self>;
 }
 
 /// A piece of the input, or a shell built around such pieces. Cloning is cheap.
@@ -139,7 +136,7 @@ impl<S: Source> Value<S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text(&self) -> Option<Cow<'_, str>> {
         match self {
             Self::Static(text) => Some(Cow::Borrowed(text)),
@@ -150,13 +147,13 @@ impl<S: Source> Value<S> {
     }
 
     /// The text of a value that is known to be a string; empty for any other.
-    #[inline]
+    #[inline(always)]
     pub fn str(&self) -> Cow<'_, str> {
         self.text().unwrap_or_default()
     }
 
     /// Whether this is the string `text`.
-    #[inline]
+    #[inline(always)]
     pub fn is(&self, text: &str) -> bool {
         match self {
             Self::Source(source) => source.is(text),
@@ -173,7 +170,7 @@ impl<S: Source> Value<S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entries(&self) -> impl Iterator<Item = (Self, Self)> {
         let built: &[(Self, Self)] = match self {
             Self::Source(source) => {
@@ -188,16 +185,17 @@ impl<S: Source> Value<S> {
     }
 
     /// The value at `key`; absent if there is none or this is no object.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: &str) -> Self {
         match self {
             Self::Source(source) => source.get(key).map_or(Self::Absent, Self::Source),
-            Self::Object(entries) => entries
-                .iter()
-                .rfind(|(name, _)| name.is(key))
-                .map_or(Self::Absent, |(_, value)| value.clone()),
-            _ => Self::Absent,
+            built => built.get_built(key),
         }
+    }
+
+    fn get_built(&self, key: &str) -> Self {
+        let Self::Object(entries) = self else { return Self::Absent };
+        entries.iter().rfind(|(name, _)| name.is(key)).map_or(Self::Absent, |(_, value)| value.clone())
     }
 
     /// A copy of this object with `key` replaced in place, added at the end, or removed if `value` is absent.

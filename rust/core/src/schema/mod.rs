@@ -51,9 +51,11 @@ pub const fn optional(key: &'static str, rule: Rule) -> Field {
 
 /// The most fields that a record has.
 const FIELDS: usize = 10;
+/// No field's name in snake_case is this short, and most keys are.
+const SHORT_KEY: usize = 6;
 
 /// Checks the named fields of an object and returns them in order. Other keys are not looked at.
-#[inline]
+#[inline(always)]
 pub fn read<S: Source, const N: usize>(value: &Value<S>, fields: &[Field; N]) -> Result<[Value<S>; N]> {
     let mut slots = [const { Value::Absent }; N];
     collect(value, fields, &mut slots)?;
@@ -90,7 +92,7 @@ fn collect<S: Source>(value: &Value<S>, fields: &[Field], slots: &mut [Value<S>]
         let key = key.str();
         match fields.iter().position(|field| string::same(field.key.as_bytes(), key.as_bytes())) {
             Some(index) => slots[index] = entry,
-            None if key.bytes().any(|byte| byte == b'_') && entry.is_set() => {
+            None if key.len() > SHORT_KEY && key.bytes().any(|byte| byte == b'_') && entry.is_set() => {
                 check_spelling(value, &key, fields)?
             }
             None => {}
@@ -157,6 +159,7 @@ impl Field {
         match (value.kind(), self.rule) {
             (Kind::Absent, _) if !self.required => Ok(None),
             (Kind::String, Rule::Text) | (Kind::Array, Rule::Array) => Ok(None),
+            (Kind::String, Rule::OneOf(names)) if names.iter().any(|name| value.is(name)) => Ok(None),
             (kind, Rule::Payload) if kind != Kind::Absent => Ok(None),
             (Kind::Null, _) if !self.required => Ok(Some(Value::Absent)),
             _ => self.rule.check(value).at(self.key),
