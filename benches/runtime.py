@@ -1,5 +1,6 @@
 """How `convert_json` scales over two threads, and what the import costs."""
 
+import compileall
 import subprocess
 import sys
 import timeit
@@ -7,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jobs
 from traffic import Traffic
+
+import uimessage as ui
 
 IMPORT = "import asyncio, time; t = time.perf_counter(); import uimessage; print(time.perf_counter() - t)"
 
@@ -20,6 +23,7 @@ def main():
 
         alone, together = map(min, zip(*[(seconds(one), seconds(two)) for _ in range(15)], strict=True))
     print(f"convert_json on two threads: {alone / together:.2f} times one")
+    compileall.compile_dir(ui.__path__[0], quiet=1)  # As pip does when it installs a wheel.
     fastest = min(float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(15))
     print(f"import uimessage: {fastest * 1000:.1f} ms beyond asyncio")
 
