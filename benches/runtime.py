@@ -7,9 +7,8 @@ import timeit
 from concurrent.futures import ThreadPoolExecutor
 
 import jobs
-from traffic import Traffic
-
 import uimessage as ui
+from traffic import Traffic
 
 IMPORT = "import asyncio, time; t = time.perf_counter(); import uimessage; print(time.perf_counter() - t)"
 

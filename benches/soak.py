@@ -5,10 +5,10 @@ import logging
 import sys
 
 import psutil
-from jobs import flow
-from traffic import Traffic
 
 import uimessage as ui
+from jobs import flow
+from traffic import Traffic
 
 STREAMS, AT_ONCE = int(sys.argv[1]) if sys.argv[1:] else 1_000_000, 100
 traffic = Traffic()
