@@ -27,8 +27,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         }
     }
     // The input itself stands in for model messages from elsewhere.
-    let converted =
-        convert(&input, text.len() % 2 == 0, &mut NoHooks).map_or(input, |converted| converted.value);
+    let converted = convert(&input, text.len().is_multiple_of(2), &mut NoHooks)
+        .map_or(input, |converted| converted.value);
     if let Ok(mended) = repair(&converted) {
         assert!(repair(&mended).is_ok());
     }
