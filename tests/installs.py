@@ -23,7 +23,9 @@ def check(name, python, *requirement, path=os.environ["PATH"], lowest=False):
 
         def run(*command):
             environment = os.environ | {"PATH": path, "VIRTUAL_ENV": str(scripts.parent)}
-            subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+            result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+            if result.returncode:
+                sys.exit(f"failed: {name} on {python}\n{result.stdout}{result.stderr}")
 
         run(python, "-m", "venv", "env")
         if lowest:

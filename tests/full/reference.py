@@ -36,6 +36,14 @@ def canonical(value):
     return value
 
 
+def drop_unknown_keys(citations, stripped):
+    """A stated difference: the npm package strips a citation's unknown keys, and uimessage keeps them."""
+    for own, other in zip(citations, stripped, strict=False):
+        for record, known in (own, other), (own["source"], other["source"]):
+            for key in record.keys() - known.keys():
+                del record[key]
+
+
 # Each operation makes a question, and gives the function that answers it with uimessage.
 
 
@@ -147,6 +155,9 @@ async def disagreements(operation, seeds):
                 ours = {"ok": await answer()}
         except ui.UIMessageError as error:
             ours = {"error": str(error)}
+        if operation is decode:
+            for own, other in zip(ours.get("ok", []), theirs.get("ok", []), strict=False):
+                drop_unknown_keys(own.get("citations", []), other.get("citations", []))
         if operation is snapshots:
             theirs["ok"]["errors"] = len(theirs["ok"]["errors"])
         if ours.keys() != theirs.keys() or canonical(ours.get("ok")) != canonical(theirs.get("ok")):

@@ -67,7 +67,11 @@ const operations = {
 };
 
 // A string with half a surrogate pair is a stated difference, not a finding.
-const wellFormed = (_, value) => (typeof value === 'string' ? value.toWellFormed() : value);
+function wellFormed(_, value) {
+  if (typeof value === 'string') return value.toWellFormed();
+  if (!value || Object.getPrototypeOf(value) !== Object.prototype) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key.toWellFormed(), item]));
+}
 
 for await (const line of createInterface({ input: process.stdin })) {
   const { operation, ...question } = JSON.parse(line);

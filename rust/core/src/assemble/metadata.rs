@@ -21,6 +21,8 @@ impl Metadata {
     }
 
     pub fn merge(&mut self, update: &Fields<'_>) -> Result<()> {
+        let mut changes = spread(update);
+        changes.retain(|key, _| !matches!(key.as_str(), "__proto__" | "constructor" | "prototype"));
         if let Self::Leaf(text) = self {
             let document = Document::parse(text)?;
             let base = document.value();
@@ -28,7 +30,7 @@ impl Metadata {
                 *self = Self::new(update);
                 return Ok(());
             }
-            if base.kind() != Kind::Array && !spread(update).is_empty() {
+            if base.kind() != Kind::Array && !changes.is_empty() {
                 return Err(Error::protocol(
                     "clients cannot merge into metadata that is no object; send objects",
                 ));
@@ -36,9 +38,8 @@ impl Metadata {
             *self = Self::Object(members(&base));
         }
         let Self::Object(members) = self else { return Ok(()) };
-        for (key, value) in spread(update) {
+        for (key, value) in changes {
             match members.get_mut(&key) {
-                _ if matches!(key.as_str(), "__proto__" | "constructor" | "prototype") => {}
                 Some(old @ Self::Object(_)) if value.kind() == Kind::Object => old.merge(&value)?,
                 _ => drop(members.insert(key, Self::new(&value))),
             }

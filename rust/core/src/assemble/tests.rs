@@ -79,3 +79,12 @@ fn metadata_merges_objects_and_replaces_the_rest() {
         json!({"usage": {"in": 1, "out": 2}, "tags": [3]})
     );
 }
+
+#[test]
+fn a_key_that_the_browser_skips_is_no_fault_even_on_metadata_that_is_no_object() {
+    let chunks = json!([
+        {"type": "start", "messageMetadata": 1},
+        {"type": "finish", "messageMetadata": {"constructor": 2}},
+    ]);
+    assert_eq!(after(Assembler::new("m"), chunks)["metadata"], json!({}));
+}
