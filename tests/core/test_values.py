@@ -96,7 +96,7 @@ def test_a_value_with_no_json_form_is_named():
 
 def test_a_model_may_be_a_chunk():
     model = pydantic.create_model(
-        "Open", type=(str, "text-start"), id=(str, "t"), providerMetadata=(None, None)
+        "Open", type=(str, "text-start"), id=(str, "t"), providerMetadata=(dict | None, None)
     )
     assert of_sse(ui.encode_sse(model())) == [OPEN]
 
