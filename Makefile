@@ -16,10 +16,10 @@ GROUPS := $(addprefix $(VENV)/group-,test full lint bench dist)
 
 test: build
 	cargo test --quiet --workspace --exclude uimessage-bindings
-	$(BIN)/pytest -q --ignore tests/full
+	$(BIN)/pytest -q --needs=nothing
 
 test-all: test $(VENV)/group-full $(VENV)/group-lint tests/node/node_modules
-	$(BIN)/pytest -q tests/full
+	$(BIN)/pytest -q --needs=more
 
 lint: build $(VENV)/group-full $(VENV)/group-lint
 	cargo fmt --check
@@ -48,7 +48,7 @@ bench: build $(VENV)/group-bench benches/node_modules
 	$(BIN)/python benches/gateway
 
 differential: build tests/node/node_modules
-	PYTHONPATH=tests $(BIN)/python tests/full/reference.py 1000000
+	PYTHONPATH=tests $(BIN)/python tests/messages/reference.py 1000000
 
 fuzz: build
 	$(BIN)/python fuzz/seed.py
@@ -64,7 +64,7 @@ dist: $(VENV)/group-dist
 		--target $(shell rustc --print host-tuple) $(addprefix -i python,$(WHEELS))
 
 dist-check: $(VENV)/group-dist
-	$(BIN)/python tests/installs.py $(PYTHONS)
+	$(BIN)/python tests/project/installs.py $(PYTHONS)
 
 build: $(VENV)/built
 

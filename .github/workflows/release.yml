@@ -46,7 +46,7 @@ jobs:
           CIBW_ENVIRONMENT_LINUX: PATH=$HOME/.cargo/bin:$PATH
           CIBW_ENVIRONMENT_MACOS: MACOSX_DEPLOYMENT_TARGET=11.0
           CIBW_TEST_REQUIRES: pytest
-          CIBW_TEST_COMMAND: pytest -q {project}/tests/core
+          CIBW_TEST_COMMAND: pytest -q --needs=nothing {project}/tests/messages {project}/tests/streams
       - uses: actions/upload-artifact@v4
         with:
           name: dist-${{ matrix.name }}

@@ -1,1 +1,1 @@
-"""A package, so that `bulk` names this folder and not the benchmark of that name."""
+"""The command and the functions for files and tables of transcripts."""

@@ -1,0 +1,1 @@
+"""Stored chats and their turns."""

@@ -1,0 +1,1 @@
+"""LangGraph, MCP, OpenTelemetry and other frameworks."""

@@ -1,0 +1,1 @@
+"""Validation, assembly and conversion of messages."""

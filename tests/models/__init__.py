@@ -1,0 +1,1 @@
+"""The step loop, tools, and each provider's requests and responses."""

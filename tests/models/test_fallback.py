@@ -1,0 +1,105 @@
+"""`Fallback` moves on only while that is safe, and repeats nothing but the request."""
+
+import asyncio
+import itertools
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import pytest
+
+import uimessage as ui
+from chat import kinds, text_of
+from models.test_timeouts import Stalling, Unreachable
+from models.wire import EVENTS, Replayed, anthropic_events, finish
+from streams.clock import moves_the_clock, wait
+from uimessage.providers import ModelRequest
+from uimessage.testing import Call, ScriptedModel
+
+
+class Refusing:
+    def __init__(self, status):
+        self.status, self.count = status, 0
+
+    @asynccontextmanager
+    async def respond(self, request):
+        self.count += 1
+        raise ui.ProviderError("No.", status=self.status)
+        yield
+
+
+OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+
+
+@pytest.mark.parametrize(
+    "make_first",
+    [
+        lambda: Refusing(429),
+        lambda: ScriptedModel(ConnectionResetError()),
+        lambda: Replayed("anthropic", [anthropic_events()[0], OVERLOADED]),
+        lambda: Replayed("anthropic", anthropic_events()[:1]),
+        lambda: Stalling("anthropic", anthropic_events()[:1]),
+        Unreachable,
+    ],
+    ids=["refusal", "reset", "error event", "early end", "stall", "no response"],
+)
+@moves_the_clock
+async def test_a_failure_before_the_first_chunk_leaves_no_trace(make_first):
+    model = ui.Fallback(make_first(), Replayed("openai-chat", EVENTS["openai-chat"]("Hello")))
+    reply = asyncio.create_task(
+        finish(result := ui.stream_text(model, "hi", timeout=ui.Timeout(first_chunk=9)))
+    )
+    await wait(10)
+    chunks, end = await reply
+    assert (kinds(chunks).count("start-step"), text_of(end.response_message)) == (1, "Hello")
+    assert (end.outcome.status, len(result.steps), result.usage.input_tokens) == ("completed", 1, 10)
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(EVENTS, 2)))
+async def test_a_later_step_moves_to_another_format_and_no_tool_runs_again(first, second):
+    runs = []
+    primary = Replayed(first, EVENTS[first](Call("refund", {}, "c1")), [])
+    backup = Replayed(second, EVENTS[second]("Refunded."))
+    tools = {"refund": ui.Tool(execute=lambda: runs.append(1) or "paid out")}
+    _, end = await finish(ui.stream_text(ui.Fallback(primary, backup), "hi", tools=tools))
+    assert (runs, text_of(end.response_message), end.outcome.status) == ([1], "Refunded.", "completed")
+    assert "paid out" in str(backup.requests[0])
+
+
+async def test_it_stays_after_a_first_chunk_and_after_an_error_that_will_not_pass():
+    for first, text in (ScriptedModel(["It is", OSError()]), "It is"), (Refusing(400), ""):
+        _, end = await finish(ui.stream_text(ui.Fallback(first, backup := ScriptedModel("No.")), "hi"))
+        assert (end.outcome.status, text_of(end.response_message), backup.requests) == ("failed", text, [])
+
+
+async def test_nested_fallbacks_ask_each_model_once_and_raise_the_last_error():
+    models = [Refusing(500 + index) for index in range(5)]
+    tree = ui.Fallback(ui.Fallback(*models[:2]), models[2], ui.Fallback(ui.Fallback(models[3]), models[4]))
+    _, end = await finish(ui.stream_text(tree, "hi"))
+    assert ([model.count for model in models], end.outcome.error.status) == ([1] * 5, 504)
+
+
+async def test_a_model_that_wraps_a_fallback_sees_every_request():
+    backup = ScriptedModel("Fine.")
+
+    class Masking:
+        def respond(self, request):
+            masked = replace(request, messages_json=request.messages_json.replace(b"secret", b"***"))
+            return ui.Fallback(ScriptedModel(OSError()), backup).respond(masked)
+
+    assert await ui.stream_text(Masking(), "a secret").text() == "Fine."
+    assert backup.requests == [[{"role": "user", "content": "a ***"}]]
+
+
+async def test_outside_the_loop_it_moves_on_after_a_refusal():
+    request = ModelRequest(b'[{"role": "user", "content": "hi"}]')
+    async with ui.Fallback(Refusing(503), ScriptedModel("Hi")).respond(request) as response:
+        assert response.request_id == "scripted-1"
+    with pytest.raises(ui.ProviderError):
+        await ui.Fallback(Refusing(401), ScriptedModel("Hi")).respond(request).__aenter__()
+
+
+def test_it_takes_only_models():
+    with pytest.raises(ValueError, match="at least one"):
+        ui.Fallback()
+    with pytest.raises(TypeError, match="expected a model"):
+        ui.Fallback([ScriptedModel()])

@@ -1,0 +1,1 @@
+"""The project's own checks: the manual, the examples, the types and the imports."""

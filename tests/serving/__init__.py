@@ -1,0 +1,1 @@
+"""Requests, responses and resumable streams, under real servers."""
