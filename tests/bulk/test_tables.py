@@ -206,3 +206,26 @@ def test_only_tables_need_the_extra(arguments, status):
     result = subprocess.run(command, input=lines([record(0)]), capture_output=True)
     assert (result.returncode, b"the extra `tables`" in result.stderr) == (status, status == 2)
     assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize("order_by", ["at", None])
+def test_a_row_that_two_exports_both_have_is_taken_once_and_counted(order_by):
+    Path("old").write_bytes(lines([row(1, 1), row(1, 2)]))
+    Path("new").write_bytes(lines([row(1, 1), row(1, 2), row(1, 3)]))
+    report = bulk.upgrade(["old", "new"], "out", group_by="chat", order_by=order_by)
+    assert texts(parsed(Path("out").read_bytes())) == {1: ["1", "2", "3"]}
+    assert (report.left_out, report.invented) == ({"rows that are exact copies of another": 2}, {})
+
+
+@pytest.mark.parametrize("key", ["chat", "id"])
+def test_equal_rows_with_no_id_or_order_of_their_own_are_both_kept(key):
+    said = {key: 1, "role": "user", "parts": [text("Yes")]}
+    [chat], report = through(bulk.convert, said, said, group_by=key)
+    assert (len(chat["messages"]), report.left_out) == (2, {})
+
+
+def test_a_fault_after_a_copied_row_names_its_own_line():
+    Path("in").write_bytes(lines([row(1, 1), row(1, 1), row(1, 2) | {"role": "nobody"}]))
+    with pytest.raises(ui.ValidationError) as raised:
+        bulk.upgrade("in", "out", **GROUPED)
+    assert (raised.value.line, raised.value.path) == (3, "role")

@@ -4,10 +4,11 @@
 //! response may merge several streams, each with its own `start` and `finish`. Where both readings are
 //! possible the streams stay apart: half a message is a lesser fault than one with another user's words.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use memchr::memmem;
-use uimessage_core::chunk::{Chunk, ChunkType};
+use uimessage_core::chunk::{Chunk, ChunkType, Fields};
 use uimessage_core::{Error, json};
 
 use super::event::Event;
@@ -33,6 +34,11 @@ pub struct Boundaries {
     has_content: bool,
     has_finished: bool,
     has_failed: bool,
+    /// A step has started and not finished.
+    is_in_step: bool,
+    /// The ids of the text and reasoning parts that are open. They are kept only while there is no `start`.
+    open_text: HashSet<String>,
+    open_reasoning: HashSet<String>,
 }
 
 impl Boundaries {
@@ -50,10 +56,13 @@ impl Boundaries {
             Chunk::parse(text, |chunk| {
                 if let Chunk::Other(kind, fields) = &chunk {
                     let id = fields.get("messageId");
-                    if self.starts_another(*kind, id.text().as_deref(), uses_done) {
+                    if self.starts_another(*kind, id.text().as_deref(), uses_done)
+                        || self.begins_again(*kind, fields, uses_done)
+                    {
                         visit(Finding::End { has_ended: std::mem::take(self).has_ended() });
                     }
                     self.note(*kind, id.text().as_deref());
+                    self.note_open(*kind, fields);
                 }
                 visit(Finding::Chunk(event, Ok(&chunk)));
                 Ok(())
@@ -81,6 +90,42 @@ impl Boundaries {
             (Some(_), _) if self.has_ended() => true,
             (None, _) if self.has_ended() => !uses_done,
             _ => self.has_content,
+        }
+    }
+
+    /// Whether a chunk opens what is open already, or follows a failure. Where a server sends no `start`,
+    /// nothing else shows that one stream was cut and the next has begun.
+    fn begins_again(&self, kind: ChunkType, fields: &Fields<'_>, uses_done: bool) -> bool {
+        if self.has_start {
+            return false;
+        }
+        let is_reopened = match kind {
+            ChunkType::TextStart => self.open_text.contains(&*fields.get("id").str()),
+            ChunkType::ReasoningStart => self.open_reasoning.contains(&*fields.get("id").str()),
+            // Some servers never send `finish-step`, so an open step alone is weak evidence.
+            ChunkType::StartStep => self.is_in_step && !uses_done,
+            _ => false,
+        };
+        is_reopened || (self.has_failed && !uses_done && starts_content(kind))
+    }
+
+    fn note_open(&mut self, kind: ChunkType, fields: &Fields<'_>) {
+        if self.has_start {
+            return;
+        }
+        let id = || fields.get("id").str().into_owned();
+        match kind {
+            ChunkType::TextStart => _ = self.open_text.insert(id()),
+            ChunkType::TextEnd => _ = self.open_text.remove(&id()),
+            ChunkType::ReasoningStart => _ = self.open_reasoning.insert(id()),
+            ChunkType::ReasoningEnd => _ = self.open_reasoning.remove(&id()),
+            ChunkType::StartStep => self.is_in_step = true,
+            ChunkType::FinishStep | ChunkType::ResetStep => {
+                self.is_in_step = false;
+                self.open_text.clear();
+                self.open_reasoning.clear();
+            }
+            _ => {}
         }
     }
 

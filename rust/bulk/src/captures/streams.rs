@@ -24,6 +24,8 @@ pub trait Stream: Send + 'static {
     fn new(assembler: Assembler) -> Self;
     fn add(&mut self, event: &Event<'_>, chunk: Result<&Chunk<'_>>, at: &Position, done: &mut Done);
     fn cut(&mut self, event: &Event<'_>, at: &Position);
+    /// Called before `finish` if another stream follows with no `[DONE]` between the two.
+    fn run_into_next(&mut self) {}
     /// Gives back what the client would remember of the stream.
     fn finish(self, has_ended: bool, at: &Position, done: &mut Done) -> Option<Assembler>;
     /// Called for a file that has no stream.
@@ -102,7 +104,8 @@ impl<S: Stream> Streams<S> {
     pub fn read_until(&mut self, piece: &Piece, end: usize, done: &mut Done) {
         // These events have been decoded once already, to find the boundary.
         let _ = self.read_events(piece, 0..end, done);
-        if let Some(stream) = self.current.take().filter(|_| !self.has_stopped(done)) {
+        if let Some(mut stream) = self.current.take().filter(|_| !self.has_stopped(done)) {
+            stream.run_into_next();
             stream.finish(self.boundaries.has_ended(), &self.at, done);
         }
     }
@@ -139,7 +142,10 @@ impl<S: Stream> Streams<S> {
                 Finding::Chunk(event, chunk) => current.get_or_insert_with(open).add(event, chunk, at, done),
                 Finding::Cut(event) => current.get_or_insert_with(open).cut(event, at),
                 Finding::End { has_ended } => {
-                    if let Some(stream) = current.take() {
+                    if let Some(mut stream) = current.take() {
+                        if !event.is_done() {
+                            stream.run_into_next();
+                        }
                         *carried =
                             stream.finish(has_ended, at, done).filter(|_| uses_done && !event.is_done());
                     }

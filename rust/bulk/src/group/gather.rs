@@ -1,5 +1,6 @@
 //! Reads the sorted index, fetches each chat's rows, and applies the job to the record that they make.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -89,6 +90,14 @@ impl Reader for Chats {
     }
 }
 
+/// The rows that a chat's record was made of.
+struct Fetched<'c> {
+    entries: Vec<&'c Entry>,
+    places: Vec<RowPlace>,
+    /// The offset of their array in the record.
+    start: usize,
+}
+
 pub struct Gatherer {
     pub grouping: Arc<Grouping>,
     pub job: Arc<Job>,
@@ -108,16 +117,17 @@ impl Gatherer {
             if stopped.load(SeqCst) || !(self.goes_on || done.bad.is_empty()) {
                 break;
             }
-            let (places, start) = self.fetch(chat, rows, &mut block.record)?;
+            let Fetched { entries, places, start } = self.fetch(chat, rows, &mut block.record)?;
             let input = &self.inputs[places[0].input];
             let is_of_one_file = places.iter().all(|place| place.input == places[0].input);
             let file = (input.is_in_folder && is_of_one_file).then_some(&*input.name);
-            let verdict = match self.check_order(chat) {
+            let verdict = match self.check_order(&entries) {
                 Err(error) => Verdict::Bad(vec![error.into()]),
                 Ok(()) => self.job.apply(&block.record, file, &mut done.lines.text, &mut done.tally),
             };
             if let Verdict::Good = verdict {
-                self.count_ties(chat, &mut done.tally);
+                self.count_ties(&entries, &mut done.tally);
+                done.tally.left_out("rows that are exact copies of another", chat.len() - entries.len());
             }
             // A rejected chat is kept as the array of its rows, which can be grouped again.
             done.judge(verdict, &block.record[start..block.record.len() - 1], |fault| {
@@ -127,21 +137,29 @@ impl Gatherer {
         Ok(())
     }
 
-    /// Writes the chat's record, and gives its rows' places and the offset of their array.
-    fn fetch(
+    /// Writes the chat's record. A row that comes again, as in two exports that overlap, is taken once.
+    fn fetch<'c>(
         &self,
-        chat: &[Entry],
+        chat: &'c [Entry],
         rows: &mut File,
         record: &mut Vec<u8>,
-    ) -> Result<(Vec<RowPlace>, usize), Stop> {
+    ) -> Result<Fetched<'c>, Stop> {
         let (mut places, mut start, mut size, mut row) = (Vec::with_capacity(chat.len()), 0, 0, Vec::new());
         record.clear();
-        for entry in chat {
+        let (mut entries, mut seen) = (Vec::with_capacity(chat.len()), HashSet::new());
+        for (index, entry) in chat.iter().enumerate() {
             row.resize(entry.size, 0);
             rows.seek(SeekFrom::Start(entry.at))
                 .and_then(|_| rows.read_exact(&mut row))
                 .map_err(temporary)?;
             let text = &row[RowPlace::BYTES..];
+            // Copies share their rank, so a row that ties with no neighbour need not be remembered.
+            let neighbours = [index.wrapping_sub(1), index + 1].map(|index| chat.get(index));
+            let is_tied = neighbours.iter().flatten().any(|other| other.rank == entry.rank);
+            if is_tied && !seen.insert(text.trim_ascii().to_vec()) && self.is_identified(text) {
+                continue;
+            }
+            entries.push(entry);
             places.push(RowPlace::read(&row));
             size += text.len();
             if size > self.max_bytes {
@@ -156,7 +174,18 @@ impl Gatherer {
             record.extend_from_slice(text);
         }
         record.extend_from_slice(b"]}");
-        Ok((places, start))
+        Ok(Fetched { entries, places, start })
+    }
+
+    /// Whether a row has an id or a place of its own. Without either, its copy may be the same words said twice.
+    fn is_identified(&self, row: &[u8]) -> bool {
+        let has_id = |row: Document<'_>| {
+            let id = row.value().get("id");
+            id.is_set() && !id.is("")
+        };
+        !self.grouping.order_keys.is_empty()
+            || (self.grouping.chat_keys.iter().all(|key| &**key != "id")
+                && json::utf8(row).and_then(Document::parse).is_ok_and(has_id))
     }
 
     /// A record's text up to its messages: the chat's keys as this row has them.
@@ -173,7 +202,7 @@ impl Gatherer {
     }
 
     /// Fails unless each key that orders the rows has values of one kind, whose order is beyond doubt.
-    fn check_order(&self, chat: &[Entry]) -> Result<(), Error> {
+    fn check_order(&self, chat: &[&Entry]) -> Result<(), Error> {
         for (index, entry) in chat.iter().enumerate() {
             let forms = entry.forms.bytes().zip(chat[0].forms.bytes());
             for (key, forms) in self.grouping.order_keys.iter().zip(forms) {
@@ -193,7 +222,7 @@ impl Gatherer {
         Ok(())
     }
 
-    fn count_ties(&self, chat: &[Entry], tally: &mut Tally) {
+    fn count_ties(&self, chat: &[&Entry], tally: &mut Tally) {
         let ties = chat.windows(2).filter(|pair| pair[0].rank == pair[1].rank).count();
         if ties > 0 && !self.grouping.order_keys.is_empty() {
             let keys = self.grouping.order_keys.join(", ");
