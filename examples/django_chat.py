@@ -12,6 +12,7 @@ from django.urls import path
 
 import uimessage as ui
 
+# The browser chooses the id of a chat, so in an app with logins, key the store by the user too.
 chats: dict[str, list[ui.UIMessage]] = {}
 
 

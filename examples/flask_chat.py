@@ -10,6 +10,7 @@ app.config["MAX_CONTENT_LENGTH"] = 32 << 20
 
 # Under WSGI, `connection` is the server's header.
 HEADERS = {name: value for name, value in ui.UI_MESSAGE_STREAM_HEADERS.items() if name != "connection"}
+# The browser chooses the id of a chat, so in an app with logins, key the store by the user too.
 chats: dict[str, list[ui.UIMessage]] = {}
 
 

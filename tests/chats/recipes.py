@@ -20,7 +20,7 @@ chats = Chats(os.environ["DATABASE"])
 model = ScriptedModel(lambda _: " ".join(map(str, range(40))), delay=0.02)
 page = {"__name__": __name__, "ui": ui, "chats": chats, "answer": lambda turn: turn.stream_text(model)}
 
-manual = (Path(__file__).parents[2] / "docs/chats.md").read_text()
+manual = (Path(__file__).parents[2] / "docs/django-flask.md").read_text()
 for block in re.findall(
     r"```python\n((?:from django|import flask).*?)(?:```|^response)", manual, re.S | re.M
 ):

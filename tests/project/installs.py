@@ -48,7 +48,7 @@ def check(name, python, *requirement, path=os.environ["PATH"], lowest=False):
                 ROOT / "tests",
             )
         if lowest:
-            run(scripts / "python", ROOT / "tests/project/run_page.py", ROOT / "docs/models.md", "python")
+            run(scripts / "python", ROOT / "tests/project/run_page.py", ROOT / "docs/tools.md", "python")
     print(f"ok: {name} on {python}", flush=True)
 
 

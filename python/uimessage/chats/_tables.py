@@ -1,4 +1,4 @@
-"""The schema, which docs/chats.md describes, and its creation."""
+"""The schema, which docs/databases.md describes, and its creation."""
 
 import secrets
 
