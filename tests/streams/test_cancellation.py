@@ -175,7 +175,7 @@ async def test_finishing_unread_gets_the_whole_answer_or_runs_out_of_time(count,
 
 
 async def test_a_producer_that_ignores_cancellation_does_not_hold_up_the_save(monkeypatch):
-    monkeypatch.setattr("uimessage._streams.scope.CLEAN_UP", 0.01)
+    monkeypatch.setattr("uimessage._streams.deadlines.CLEAN_UP", 0.01)
     store, released = Store(), asyncio.Event()
 
     async def stubborn(writer):

@@ -124,7 +124,7 @@ async def test_a_sync_tool_that_returns_after_a_stop_has_its_result_saved(wiring
 
 @every_wiring
 async def test_a_sync_tool_that_hangs_does_not_hold_up_the_save(wiring, monkeypatch):
-    monkeypatch.setattr("uimessage._streams.scope.CLEAN_UP", 0.02)
+    monkeypatch.setattr("uimessage._streams.deadlines.CLEAN_UP", 0.02)
     started, release = threading.Event(), threading.Event()
     tools = {"hang": ui.Tool(execute=lambda: started.set() or release.wait(60))}
     turn = await Turn(wiring).start(ui.stream_text(ScriptedModel(Call("hang")), "?", tools=tools), [user()])

@@ -45,9 +45,9 @@ def test_a_burst_of_steps_costs_its_own_size():
 
 def test_a_sync_tool_that_hangs_holds_up_no_exit():
     run_script("""
-        import asyncio, threading, uimessage as ui, uimessage._streams.scope
+        import asyncio, threading, uimessage as ui, uimessage._streams.deadlines
         from uimessage.testing import Call, ScriptedModel
-        uimessage._streams.scope.CLEAN_UP, started, ends = 0.05, threading.Event(), []
+        uimessage._streams.deadlines.CLEAN_UP, started, ends = 0.05, threading.Event(), []
         tools = {"f": ui.Tool(execute=lambda: started.set() or threading.Event().wait())}
         async def main():
             result = ui.stream_text(ScriptedModel(Call("f")), "?", tools=tools)

@@ -18,6 +18,7 @@ from types import FrameType
 
 from uimessage import _core
 from uimessage._serving.sockets import hang_up_on_stalled_peers, listening_addresses
+from uimessage._streams import deadlines
 from uimessage._streams import scope as scopes
 from uimessage._streams.events import Outcome, ShutdownError, logger
 from uimessage._streams.phases import Phase, Stop
@@ -78,22 +79,22 @@ async def shutdown(timeout: float = SAVE) -> None:
     """
     loop = asyncio.get_running_loop()
     grace = min(timeout, GRACE if _signal_grace is None else _signal_grace)
-    deadlines: dict[Scope, float] = {}
+    due: dict[Scope, float] = {}
 
     def include(scope: Scope) -> None:
         if scope.stream.loop is loop:
-            deadlines[scope] = loop.time() + grace + scopes.CLEAN_UP + timeout
+            due[scope] = loop.time() + grace + deadlines.CLEAN_UP + timeout
             _cut_after(grace, scope)
 
     for scope in [*scopes.live]:
         include(scope)
-    if any(scope.stream.awaits_caller() for scope in deadlines):
+    if any(scope.stream.awaits_caller() for scope in due):
         return
     scopes.on_start.append(include)
     try:
-        while deadlines:
-            scope = next(iter(deadlines))
-            await asyncio.wait([scope.stream.supervisor], timeout=deadlines.pop(scope) - loop.time())
+        while due:
+            scope = next(iter(due))
+            await asyncio.wait([scope.stream.supervisor], timeout=due.pop(scope) - loop.time())
             if scope.phase is not Phase.FINISHED:
                 logger.warning("A reply was not saved within %g seconds of the shutdown", timeout)
     finally:
@@ -148,7 +149,7 @@ def _drain(grace: float, held_signal: int | None, addresses: set[object]) -> Non
     for scope in [*scopes.live]:
         cut(scope)
     if held_signal is not None:
-        deadline = time.monotonic() + grace + scopes.CLEAN_UP + SAVE
+        deadline = time.monotonic() + grace + deadlines.CLEAN_UP + SAVE
         while _has_unread_replies() and time.monotonic() < deadline:
             time.sleep(0.05)
         if _is_ending():

@@ -19,11 +19,10 @@ from uimessage.types import Messages
 
 
 class Callbacks:
-    __slots__ = ("_context", "_inlet", "_saved_revision", "_settings", "_stream")
+    __slots__ = ("_context", "_inlet", "_settings", "_stream")
 
     def __init__(self, settings: Settings, stream: Stream, inlet: _core.Inlet, context: Context) -> None:
         self._settings, self._stream, self._inlet, self._context = settings, stream, inlet, context
-        self._saved_revision = stream.channel.revision
 
     def describe(self, error: BaseException) -> tuple[str, BaseException]:
         """Give the client's text for a failure, and the failure, which is `on_error`'s own if that fails."""
@@ -37,17 +36,17 @@ class Callbacks:
             return MASKED_ERROR, failure
 
     async def end_step(self, message: bytes) -> None:
+        """Call `on_step_end`. Its failure goes to `on_error`, and no further."""
         event = StepEndEvent(*self._chat(message))
-        if failure := await self._stream.call(self._settings.on_step_end, event, self._context):
+        if failure := await self._stream.call(
+            "on_step_end", self._settings.on_step_end, event, self._context
+        ):
             self.describe(failure)
 
     async def checkpoint(self, *, is_periodic: bool) -> BaseException | None:
-        """Call `on_checkpoint`, and give its failure. A periodic call needs a change to the message."""
-        before, self._saved_revision = self._saved_revision, self._stream.channel.revision
-        if is_periodic and before == self._saved_revision:
-            return None
+        """Call `on_checkpoint`, and give its failure."""
         event = CheckpointEvent(*self._chat(self._inlet.checkpoint()), is_periodic)
-        return await self._stream.call(self._settings.on_checkpoint, event, self._context)
+        return await self._stream.call("on_checkpoint", self._settings.on_checkpoint, event, self._context)
 
     async def end(self, outcome: Outcome, *, is_aborted: bool, is_cancelled: bool) -> BaseException | None:
         """Call `on_end`, and give its failure."""
@@ -55,7 +54,7 @@ class Callbacks:
             return None
         inlet, chat = self._inlet, self._chat(self._inlet.message())
         event = EndEvent(*chat, is_aborted, is_cancelled, outcome, inlet.finish_reason, inlet.error_text)
-        return await self._stream.call(self._settings.on_end, event, self._context)
+        return await self._stream.call("on_end", self._settings.on_end, event, self._context)
 
     def _chat(self, message: bytes) -> tuple[Messages, bytes, bool]:
         """The first fields of every event."""

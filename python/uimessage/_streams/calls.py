@@ -11,25 +11,32 @@ from uimessage._streams.phases import Phase
 from uimessage._streams.scope import Scope
 
 QUEUE_TURNS = 10
+"""Turns of the event loop that a chunk gets to cross a queue between two tasks."""
 
 
-def _outward(scope: Scope | None) -> Iterator[Scope]:
+def outward(scope: Scope | None) -> Iterator[Scope]:
     """A scope, and then each one in which the stream before is nested."""
     while scope is not None:
         yield scope
         scope = scope.root.enclosing
 
 
-def declare_call(scope: Scope, call_id: str, *, on_server: bool) -> None:
+def declare_call(scope: Scope, call_id: str, *, on_server: bool, is_approved: bool = False) -> None:
     """Say who runs a call, so that no stream leaves the server's open or closes the browser's."""
-    for each in _outward(scope):
-        each.inlet.declare_call(call_id, on_server)
+    for each in outward(scope):
+        each.inlet.declare_call(call_id, on_server, is_approved)
+
+
+def release_call(scope: Scope, call_id: str) -> None:
+    """Say that the server will not run a call after all, so that every stream leaves it pending."""
+    for each in outward(scope):
+        each.inlet.release_call(call_id)
 
 
 def carry_call(scope: Scope, call: Mapping[str, Any]) -> None:
     """Give an earlier reply's call a part for its result. It is sent only if the client may lack it."""
     lacking: list[Scope] = []
-    for each in _outward(scope):
+    for each in outward(scope):
         if each.stream.channel.has_call(call["toolCallId"]):
             for inner in lacking:
                 inner.stream.channel.carry(call)
@@ -40,7 +47,8 @@ def carry_call(scope: Scope, call: Mapping[str, Any]) -> None:
 
 async def _pass_on(nested: Scope) -> None:
     """Wait until a nested stream's chunks have gone through the code that reads them."""
-    await nested.flush()
+    while await nested.wait_for_read():
+        pass
     # A reader with a task of its own hands them on through a queue, which takes some turns of the loop.
     for _ in range(0 if nested.reader else QUEUE_TURNS):
         await asyncio.sleep(0)
@@ -62,7 +70,8 @@ async def checkpoint_calls(scope: Scope, call_ids: Sequence[str]) -> list[Scope]
 async def checkpoint(holders: Sequence[Scope]) -> None:
     """Have each scope save its message. If one has stopped, wait for the cancellation that is to come."""
     for holder in holders:
-        await holder.checkpoint()
+        if holder.checkpoints is not None:
+            await holder.checkpoints.save()
         if holder.phase is not Phase.RUNNING:
             holders[0].root.leave()
             if holders[0].phase is Phase.RUNNING:

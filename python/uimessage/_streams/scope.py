@@ -15,17 +15,16 @@ from typing import Any, Protocol
 from uimessage import _core
 from uimessage._awaiting import running_loop
 from uimessage._context import capture_context
+from uimessage._streams import deadlines
 from uimessage._streams.callbacks import Callbacks
+from uimessage._streams.checkpoints import Checkpoints
 from uimessage._streams.events import ABORTED, MASKED_ERROR, UNKNOWN, Outcome, logger
-from uimessage._streams.nesting import Nest
+from uimessage._streams.nesting import NestedStreams
 from uimessage._streams.phases import Phase as Phase
 from uimessage._streams.phases import Stop as Stop
 from uimessage._streams.settings import Settings
 from uimessage._streams.stream import Stream
-from uimessage._streams.tasks import ShieldedTask
-
-CLEAN_UP = 5.0
-"""Seconds that cancelled tasks and sync tools get after a stop. Then `on_end` runs without them."""
+from uimessage._streams.tasks import start_shielded
 
 
 class Source(Protocol):
@@ -49,10 +48,14 @@ _current: ContextVar["weakref.ref[Scope] | None"] = ContextVar("uimessage scope"
 def current_scope() -> "Scope | None":
     """The running scope whose code is calling, however many generators and tasks lie between."""
     scope = None if (reference := _current.get()) is None else reference()
-    return scope if scope is not None and (scope.phase is Phase.RUNNING or scope.spares_tasks) else None
+    return (
+        scope if scope is not None and (scope.phase is Phase.RUNNING or scope.nested.owes_results) else None
+    )
 
 
 class Scope:
+    """Runs the tasks of one `execute` or merged stream, and ends it once they are done or stopped."""
+
     stream: Stream
     inlet: _core.Inlet
     _callbacks: Callbacks
@@ -66,9 +69,9 @@ class Scope:
         """The task that reads this nested scope, if it is one of the enclosing scope's own."""
         self.thread_calls: frozenset[str] = frozenset()
         """The calls whose sync tools are running."""
-        self.nest = Nest()
-        self.spares_tasks = False
-        """The scope has stopped, but lets tasks run on that a sync tool's result has to pass through."""
+        self.nested = NestedStreams()
+        self.checkpoints: Checkpoints | None = None
+        """Set while a scope that has an `on_checkpoint` is running."""
         self.before_finish: Callable[[], Awaitable[None]] | None = None
         """Runs after `on_end`, and before readers are told that the stream is over."""
         self._source: Source | None = source
@@ -86,7 +89,10 @@ class Scope:
         self.phase = phase
         if phase >= Phase.STOPPING:
             self.inlet.seal()
-            self.spares_tasks = False
+            self.nested.forget_results()
+            if self.checkpoints is not None:
+                self.checkpoints.close()
+                self.checkpoints = None
             while self._timers:
                 self._timers.popitem()[1].cancel()
 
@@ -124,27 +130,34 @@ class Scope:
         if parent is not None:
             settings.inherit(parent.settings, parent.stream.channel.message_id)
         if parent is not None and parent.phase <= Phase.STOPPING:
-            self.parent, self.stream, self.inlet = parent, parent.stream, settings.open(parent.inlet)
-            if self.root.settings.finish_timeout is None:
-                self.root.settings.finish_timeout = settings.finish_timeout
+            self._join(parent)
         else:
-            self.inlet = settings.open(None)
-            self.stream, live[self] = Stream(self.inlet.channel, self.abort), None
-        if enclosing is not None:
-            self.enclosing, self.reader = enclosing, enclosing.calling_task()
-            enclosing.nest.live.append(self)
-            enclosing.inlet.nest(settings.draft)
+            self._open_stream(enclosing)
         self._enter(Phase.RUNNING)
         self._context.run(self.merge, source)
-        self._callbacks = Callbacks(settings, self.stream, self.inlet, self._context)
+        callbacks = self._callbacks = Callbacks(settings, self.stream, self.inlet, self._context)
         if settings.on_step_end is not None:
-            self.stream.on_step[self.inlet.scope] = self._callbacks.end_step
+            self.stream.on_step[self.inlet.scope] = callbacks.end_step
         if settings.on_checkpoint is not None:
-            self.set_timer("checkpoint", settings.checkpoint_interval, self._tick)
+            self.checkpoints = Checkpoints(
+                self.stream, callbacks, settings.checkpoint_interval, self._stop_on
+            )
         for watcher in () if self.parent else tuple(on_start):
             watcher(self)
         if self._stop is not None:
             self.stop(self._stop)
+
+    def _join(self, parent: "Scope") -> None:
+        self.parent, self.stream, self.inlet = parent, parent.stream, self.settings.open_scope(parent.inlet)
+        if self.root.settings.finish_timeout is None:
+            self.root.settings.finish_timeout = self.settings.finish_timeout
+
+    def _open_stream(self, enclosing: "Scope | None") -> None:
+        self.inlet = self.settings.open_channel(None if enclosing is None else enclosing.inlet)
+        self.stream, live[self] = Stream(self.inlet.channel, self.abort), None
+        if enclosing is not None:
+            self.enclosing, self.reader = enclosing, enclosing.calling_task()
+            enclosing.nested.add(self)
 
     def merge(self, source: "Source | Scope") -> None:
         """Take a source's chunks, in a task of its own. Any thread may call it."""
@@ -156,10 +169,10 @@ class Scope:
             unfed = [source]
             # Not `create_task`: an eager task factory would start the work before it is on record.
             task = asyncio.Task(self._feed(unfed), loop=self.stream.loop)
-            task.add_done_callback(partial(self._fed, unfed))
+            task.add_done_callback(partial(self._after_feed, unfed))
             self.wait_for(task)
         elif self.stream.loop.is_running():
-            self.wait_for(ShieldedTask(self._guard(source.aclose())))
+            self.wait_for(start_shielded(self._guard(source.aclose())))
 
     def _adopt(self, child: "Scope") -> None:
         child.start(parent=self)
@@ -179,6 +192,7 @@ class Scope:
         await self._guard(unfed.pop().feed(self))
 
     async def _guard(self, work: Awaitable[None]) -> None:
+        """Await some work, and make its exception a failure of the scope."""
         try:
             await work
         except BaseException as error:
@@ -190,7 +204,8 @@ class Scope:
             if isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
                 raise
 
-    def _fed(self, unfed: list[Source], task: asyncio.Task[None]) -> None:
+    def _after_feed(self, unfed: list[Source], task: asyncio.Task[None]) -> None:
+        """Abort the stream if someone else has cancelled the task, and close a source that it never took."""
         if task.cancelled() and self.phase is Phase.RUNNING:
             self.root.abort()
         if unfed:
@@ -202,23 +217,23 @@ class Scope:
         work.add_done_callback(self._retire)
 
     def _retire(self, work: "asyncio.Future[Any] | Scope") -> None:
+        """Stop waiting for some work, and end the scope if that was the last."""
         self._work.pop(work, None)
         if not self._work and self.phase < Phase.ENDING:
             self.stream.submit(self._end)
 
     async def drain(self) -> None:
         """Wait while the reader is far behind."""
-        await self._wait_for_reader(lambda: self.inlet.is_behind)
+        while self.inlet.is_behind and await self.wait_for_read():
+            pass
 
-    async def flush(self) -> None:
-        """Wait until the reader has dealt with every chunk so far."""
-        await self._wait_for_reader(lambda: True)
-
-    async def _wait_for_reader(self, must_wait: Callable[[], bool]) -> None:
-        while must_wait():
-            if self.phase is not Phase.RUNNING or self.stream.channel.is_flushed():
-                return await asyncio.sleep(0)
-            await self.stream.channel.until_read(_core.Signal(self.stream.loop))
+    async def wait_for_read(self) -> bool:
+        """Wait until the reader comes back for more. Gives `False` if there is nothing to wait for."""
+        if self.phase is not Phase.RUNNING or self.stream.channel.is_flushed():
+            await asyncio.sleep(0)
+            return False
+        await self.stream.channel.until_read(_core.Signal(self.stream.loop))
+        return True
 
     # Outcomes
 
@@ -243,13 +258,16 @@ class Scope:
             scope.outcome = outcome
         if text is not None and (enclosing := self.root.enclosing) is not None:
             for scope in enclosing.lineage():
-                scope.nest.failures.append((text, outcome))
+                scope.nested.note_failure(text, outcome)
         return text
 
     # Stopping
 
     def abort(self, reason: str | None = None) -> None:
         self.stop(Stop(ABORTED, reason))
+
+    def _stop_on(self, failure: BaseException) -> None:
+        self.stop(Stop(Outcome("failed", failure)))
 
     def stop(self, stop: Stop) -> None:
         """Cancel the work. From now on the scope takes only results of open calls. Any thread may call it."""
@@ -261,37 +279,22 @@ class Scope:
             self._stop = stop
             self._is_cancelled |= stop.outcome is UNKNOWN and self._outcome_so_far() is UNKNOWN
             self._enter(Phase.STOPPING)
-            self.set_timer("clean-up", CLEAN_UP, self._give_up)
+            self.set_timer("clean-up", deadlines.CLEAN_UP, self._abandon_work)
+            if self.parent is None:
+                self.stream.note_stop()
             self._stop_work(replace(stop, tells_reader=False))
 
     def _stop_work(self, stop: Stop) -> None:
-        """Cancel the tasks, but not yet those that a sync tool's result has to pass through.
+        self.nested.stop(stop, self.stream, [work for work in self._work if isinstance(work, asyncio.Task)])
+        for child in [work for work in self._work if isinstance(work, Scope)]:
+            child.stop(stop)
 
-        The result must take the way of any other chunk, since the code on that way may redact it.
-        """
-        is_open = self.stream.channel.is_open
-        awaited = self.nest.stop(stop, is_open)
-        readers = {inner.reader for inner in awaited}
-        spared = [work for work in self._work if work in readers or None in readers]
-        for work in [*self._work]:
-            if isinstance(work, Scope):
-                work.stop(stop)
-            elif isinstance(work, asyncio.Task) and work not in spared:
-                work.cancel()
-
-        def cancel_spared() -> None:
-            self.spares_tasks = any(is_open(call) for calls in awaited.values() for call in calls)
-            if self.spares_tasks:
-                return self.set_timer("results", 0.01, cancel_spared)
-            for task in spared:
-                if isinstance(task, asyncio.Task):
-                    task.cancel()
-
-        cancel_spared()
-
-    def _give_up(self) -> None:
+    def _abandon_work(self) -> None:
+        """End without the tasks and tools that have outlasted the clean-up time."""
         for work in [work for work in self._work if not isinstance(work, Scope)]:
-            logger.warning("A task or a tool was still running %g seconds after its stream stopped", CLEAN_UP)
+            logger.warning(
+                "A task or a tool was still running %g seconds after its stream stopped", deadlines.CLEAN_UP
+            )
             if isinstance(work, asyncio.Task):
                 work.cancel()
             self._retire(work)
@@ -305,8 +308,8 @@ class Scope:
             self.set_timer("unread", seconds, self.abort)
 
     async def yield_to_stop(self) -> None:
-        """Wait while the enclosing scope spares tasks, so that they do no new work after its stop."""
-        if (outer := self.enclosing) is not None and outer.spares_tasks:
+        """Wait while the enclosing scope is owed a tool's result, so that its tasks do no new work."""
+        if (outer := self.enclosing) is not None and outer.nested.owes_results:
             outer.when_finished((finished := asyncio.Event()).set)
             await finished.wait()
 
@@ -321,28 +324,9 @@ class Scope:
             self.when_finished((finished := asyncio.Event()).set)
             await finished.wait()
 
-    def _tick(self) -> None:
-        self.set_timer("checkpoint", self.settings.checkpoint_interval, self._tick)
-        self.stream.submit(self._checkpoint)
-
-    async def checkpoint(self) -> None:
-        """Wait until `on_checkpoint` has had the message as it is now. If that fails, the scope stops."""
-        if self.settings.on_checkpoint is not None and self.phase is Phase.RUNNING:
-            self.stream.submit(partial(self._checkpoint, saved := asyncio.Event()))
-            await saved.wait()
-
-    async def _checkpoint(self, saved: asyncio.Event | None = None) -> None:
-        if self.phase is Phase.RUNNING and (
-            failure := await self._callbacks.checkpoint(is_periodic=not saved)
-        ):
-            self.stop(Stop(Outcome("failed", failure)))
-        if saved:
-            saved.set()
-
     def _outcome_so_far(self) -> Outcome:
-        for text, failure in self.nest.failures:
-            if self.outcome.status != "failed" and self.stream.channel.has_error(text):
-                return failure
+        if self.outcome.status != "failed" and (failure := self.nested.failure_in(self.stream.channel)):
+            return failure
         return ABORTED if self.outcome is UNKNOWN and self.inlet.is_aborted else self.outcome
 
     async def _end(self) -> None:
@@ -363,10 +347,11 @@ class Scope:
             self._finish()
 
     def _send_last_chunks(self) -> None:
+        """Close the calls that are left open, and tell the reader of a stop."""
         stop, has_failed = self._stop, self.outcome.status == "failed"
         if stop or has_failed:
-            self.nest.leave()
-        if stop or has_failed or self.nest.live or self.nest.has_cut:
+            self.nested.leave()
+        if stop or has_failed or self.nested.may_leave_calls_open:
             self.inlet.close_calls(stopped=stop is not None and self._has_begun)
         if stop is None:
             return
@@ -386,7 +371,7 @@ class Scope:
         self.before_finish = None
         live.pop(self, None)
         if self.enclosing is not None:
-            self.enclosing.nest.live.remove(self)
-            self.enclosing.nest.has_cut |= self._stop is not None or self.outcome.status == "failed"
+            was_cut = self._stop is not None or self.outcome.status == "failed"
+            self.enclosing.nested.remove(self, was_cut=was_cut)
         while self._when_finished:
             self._when_finished.pop()()

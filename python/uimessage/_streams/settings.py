@@ -31,9 +31,15 @@ class Settings:
         if self.originals is None:
             self.originals = outer.originals
 
-    def open(self, outer: _core.Inlet | None) -> _core.Inlet:
-        """Open the stream's scope in the channel of `outer`, or in a channel of its own."""
-        needs = bool(self.on_end or self.on_checkpoint), self.on_step_end is not None
-        if outer is not None:
-            return outer.open_scope(self.draft, needs)
-        return self.draft.open(needs, self.add_start, self.max_unsent_bytes, self.max_reply_bytes)
+    def open_channel(self, enclosing: _core.Inlet | None) -> _core.Inlet:
+        """Open a channel for the stream. `enclosing` is the scope that it is nested in."""
+        limits = self.max_unsent_bytes, self.max_reply_bytes
+        return self.draft.open(self._needs(), self.add_start, *limits, enclosing)
+
+    def open_scope(self, parent: _core.Inlet) -> _core.Inlet:
+        """Open a scope for the stream in the channel that it is merged into."""
+        return parent.open_scope(self.draft, self._needs())
+
+    def _needs(self) -> tuple[bool, bool]:
+        """Whether a callback will ask for the message, and whether one will ask for each step."""
+        return bool(self.on_end or self.on_checkpoint), self.on_step_end is not None

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from uimessage import _core
 from uimessage._streams.events import logger
 from uimessage._streams.scope import Scope
-from uimessage._streams.tasks import ShieldedTask
+from uimessage._streams.tasks import start_shielded
 from uimessage._streams.ui_stream import UIMessageStream, check_stream, make_settings
 from uimessage.resume._recording import Follower, Recording, RemoteFollower, RemoteSource
 from uimessage.resume._store import MemoryStore, Store
@@ -55,7 +55,7 @@ class ResumableStreams:
         """
         check_stream(stream)
         # Shielded, so that a request that is cancelled leaves no id taken.
-        scope = await asyncio.shield(ShieldedTask(self._record(_key(id, owner), stream)))
+        scope = await asyncio.shield(start_shielded(self._record(_key(id, owner), stream)))
         return UIMessageStream(Follower(scope, replay=False))
 
     async def resume(self, id: Name, *, owner: Name) -> UIMessageStream | None:

@@ -99,6 +99,12 @@ impl Channel {
         signal
     }
 
+    /// Raise the signal at the next write.
+    fn until_written(&self, signal: Py<Signal>, py: Python<'_>) -> Py<Signal> {
+        self.lock().readers.push(signal.clone_ref(py));
+        signal
+    }
+
     /// Raise the signal at the next step that a callback wants, or at `wake_supervisor`.
     fn until_step<'py>(&self, signal: Bound<'py, Signal>) -> PyResult<Bound<'py, Signal>> {
         let has_steps = {

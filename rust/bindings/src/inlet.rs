@@ -5,6 +5,7 @@ use pyo3::types::{IntoPyDict, PyBytes, PyInt, PyString};
 use uimessage_core::assemble::{Assembler, is_continued};
 use uimessage_core::chunk::Chunk;
 use uimessage_core::json::{self, Document};
+use uimessage_core::providers::SharedCallIds;
 use uimessage_core::stream::{self, Cause, Limits, Needs, OldClient, Runner};
 use uimessage_core::{Place, Result, messages};
 
@@ -57,7 +58,7 @@ impl Draft {
         })
     }
 
-    /// Open a channel, and give the inlet of its first scope.
+    /// Open a channel, and give the inlet of its first scope. `enclosing` is the scope that will read it.
     fn open(
         &self,
         py: Python<'_>,
@@ -65,12 +66,22 @@ impl Draft {
         add_start: bool,
         unsent_bytes: usize,
         reply_bytes: usize,
+        enclosing: Option<&Inlet>,
     ) -> Fallible<Inlet> {
         let (needs, limits) =
             (Needs { message: needs.0, steps: needs.1 }, Limits { unsent_bytes, reply_bytes });
         let mut channel = stream::Channel::new(self.0.clone(), needs, add_start, limits)?;
         let inlet = channel.inlet(0);
-        Ok(Inlet { channel: Py::new(py, Channel::new(channel))?, inlet })
+        let call_ids = enclosing.map_or_else(SharedCallIds::default, |enclosing| {
+            enclosing.with(|channel| channel.nest(&self.0));
+            enclosing.call_ids.clone()
+        });
+        Ok(Inlet { channel: Py::new(py, Channel::new(channel))?, inlet, call_ids })
+    }
+
+    /// The calls of the continued message that have their input and no result.
+    fn pending_calls<'py>(&self, py: Python<'py>) -> Fallible<Bound<'py, PyAny>> {
+        loads(py, &stream::pending_calls(&self.0.message, |_| true)?)
     }
 
     #[getter]
@@ -85,6 +96,7 @@ pub struct Inlet {
     #[pyo3(get)]
     channel: Py<Channel>,
     inlet: stream::Inlet,
+    pub call_ids: SharedCallIds,
 }
 
 impl Inlet {
@@ -99,6 +111,12 @@ impl Inlet {
         self.with(|channel| {
             channel.send(self.inlet, chunk, size).map(|()| channel.is_behind(self.inlet.scope))
         })
+    }
+
+    /// Another way into the same channel.
+    fn beside(&self, py: Python<'_>, scope: stream::ScopeId) -> Self {
+        let inlet = self.with(|channel| channel.inlet(scope));
+        Self { channel: self.channel.clone_ref(py), inlet, call_ids: self.call_ids.clone() }
     }
 
     fn close_for(&self, py: Python<'_>, cause: Cause) -> Fallible<()> {
@@ -154,26 +172,37 @@ impl Inlet {
 
     /// The inlet of a source that is merged into this scope.
     fn fork(&self, py: Python<'_>) -> Self {
-        let inlet = self.with(|channel| channel.inlet(self.inlet.scope));
-        Self { channel: self.channel.clone_ref(py), inlet }
+        self.beside(py, self.inlet.scope)
     }
 
     /// The inlet of a new scope that is merged into this one.
     fn open_scope(&self, py: Python<'_>, draft: &Draft, needs: (bool, bool)) -> Fallible<Self> {
         let needs = Needs { message: needs.0, steps: needs.1 };
         let scope = self.with(|channel| channel.add_scope(self.inlet.scope, &draft.0, needs))?;
-        Ok(Self { channel: self.channel.clone_ref(py), inlet: self.with(|channel| channel.inlet(scope)) })
-    }
-
-    /// Say that this scope is reading a stream that begins with this draft.
-    fn nest(&self, draft: &Draft) {
-        self.with(|channel| channel.nest(&draft.0));
+        Ok(self.beside(py, scope))
     }
 
     /// Say who runs a call, whose chunk may still be on its way.
-    fn declare_call(&self, id: String, on_server: bool) {
-        let runner = if on_server { Runner::Server } else { Runner::Browser };
+    #[pyo3(signature = (id, on_server, is_approved = false))]
+    fn declare_call(&self, id: String, on_server: bool, is_approved: bool) {
+        let runner = if on_server { Runner::Server { is_approved } } else { Runner::Browser };
         self.with(|channel| channel.declare(self.inlet, id, runner));
+    }
+
+    /// Say that the server will not run a call after all, so that it stays pending.
+    fn release_call(&self, id: &str) {
+        self.with(|channel| channel.release_call(id));
+    }
+
+    /// The calls that this inlet has declared for the server, and that have no result.
+    fn open_calls<'py>(&self, py: Python<'py>) -> Fallible<Bound<'py, PyAny>> {
+        loads(py, &self.with(|channel| channel.open_calls(self.inlet))?)
+    }
+
+    /// Give an error to each of `open_calls` that the user approved. Left pending, its approval would come again.
+    fn close_approved_calls(&self, py: Python<'_>, error_text: &str) -> Fallible<()> {
+        self.with(|channel| channel.close_approved_calls(self.inlet, error_text))?;
+        Ok(self.notify(py)?)
     }
 
     /// Give each of the scope's unfinished calls an error result. Left pending, one would pass for the browser's.

@@ -82,7 +82,13 @@ fn provider_error(py: Python<'_>, mut error: Error) -> PyResult<PyErr> {
 impl Transcoder {
     /// Adds a chunk that the client already has to the transcript alone.
     pub fn note(&mut self, chunk: &str) -> Result<()> {
-        Chunk::parse(chunk, |chunk| self.outlet.transcript.add(&chunk).map(drop)).at("chunk")
+        let note = |chunk: Chunk<'_>| {
+            if let Chunk::Other(_, fields) = &chunk {
+                self.transcoder.claim_call_id(&fields.get("toolCallId").str());
+            }
+            self.outlet.transcript.add(&chunk).map(drop)
+        };
+        Chunk::parse(chunk, note).at("chunk")
     }
 }
 
@@ -92,7 +98,7 @@ impl Transcoder {
     fn new(inlet: Py<Inlet>, send_reasoning: bool, send_sources: bool) -> Self {
         let transcript = Assembler::default();
         Self {
-            transcoder: providers::Transcoder::default(),
+            transcoder: providers::Transcoder::sharing(inlet.get().call_ids.clone()),
             outlet: Outlet {
                 inlet,
                 send_reasoning,

@@ -21,6 +21,7 @@ mod tool_names;
 mod transcoder;
 mod turns;
 
+pub use self::call_ids::SharedCallIds;
 pub use self::dialect::Dialect;
 pub use self::file::UnsupportedFile;
 pub use self::options::{Options, Tool, ToolChoice};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use foldhash::{HashMap, HashSet};
 
-use super::call_ids::new_call_id;
+use super::call_ids::{ClaimedCallIds, new_call_id};
 use super::deferred;
 use crate::chunk::{Chunk, Delta, Fields, Lane};
 use crate::json::{Document, Value, string};
@@ -140,11 +140,15 @@ impl ToolCall {
         Self { id: id.into(), name: name.into(), runner, body: String::new(), is_repeat: false }
     }
 
-    fn chunk<'a>(&self, kind: &'static str, names: &HashMap<String, String>) -> Fields<'a> {
+    fn chunk<'a>(&self, kind: &'static str, state: &mut ReplyState) -> Fields<'a> {
+        // A provider must be given back its own id for a call that it runs.
+        if self.runner == Runner::Application {
+            state.call_ids.claim(&self.id);
+        }
         object! {
             "type": kind,
-            "toolCallId": self.id.clone(),
-            "toolName": names.get(&self.name).unwrap_or(&self.name).clone(),
+            "toolCallId": state.call_ids.get(&self.id).to_owned(),
+            "toolName": state.tool_names.get(&self.name).unwrap_or(&self.name).clone(),
             "providerExecuted": (self.runner != Runner::Application).then_some(true),
             "dynamic": (self.runner == Runner::ProviderDynamic).then_some(true),
         }
@@ -157,6 +161,7 @@ pub struct ReplyState {
     pub calls: Vec<String>,
     /// The application's names for the tools that the provider knows by another.
     pub tool_names: HashMap<String, String>,
+    pub call_ids: ClaimedCallIds,
     origin: Option<String>,
     in_step: bool,
     parts: usize,
@@ -298,10 +303,14 @@ impl<'a> Out<'a> {
             return Ok(());
         }
         self.state.known_calls.insert(call.id.clone(), Progress::Started);
-        self.send(
-            call.chunk("tool-input-start", &self.state.tool_names)
-                .with("inputEncoding", is_text.then_some("text")),
-        )
+        let chunk = call.chunk("tool-input-start", self.state);
+        self.send(chunk.with("inputEncoding", is_text.then_some("text")))
+    }
+
+    /// Takes back the calls that have these ids, so that they are not run.
+    pub fn withdraw(&mut self, ids: &[String]) {
+        let ReplyState { report, call_ids, .. } = self.state;
+        report.withdrawn.extend(ids.iter().map(|id| call_ids.get(id).to_owned()));
     }
 
     #[inline]
@@ -314,7 +323,7 @@ impl<'a> Out<'a> {
             return Ok(());
         }
         self.is_silent = false;
-        (self.emit)(Chunk::Delta(Delta::new(Lane::ToolInput, &*call.id, body)))
+        (self.emit)(Chunk::Delta(Delta::new(Lane::ToolInput, self.state.call_ids.get(&call.id), body)))
     }
 
     /// Ends a call whose input is the JSON text that the model wrote, which may be anything.
@@ -333,7 +342,7 @@ impl<'a> Out<'a> {
         metadata: Fields<'v>,
     ) -> Result<()> {
         let chunk = call
-            .chunk("tool-input-available", &self.state.tool_names)
+            .chunk("tool-input-available", self.state)
             .with("input", &input)
             .with("providerMetadata", &metadata);
         match Chunk::parse(&chunk.to_json()?, |_| Ok(())) {
@@ -354,7 +363,7 @@ impl<'a> Out<'a> {
         error: &Error,
         metadata: Fields<'_>,
     ) -> Result<()> {
-        let chunk = call.chunk("tool-input-error", &self.state.tool_names).with("input", Value::string(text));
+        let chunk = call.chunk("tool-input-error", self.state).with("input", Value::string(text));
         let chunk = chunk.with("errorText", format!("Invalid input: {}", error.reason()));
         self.hand_over(call, chunk.with("providerMetadata", metadata))
     }

@@ -1,6 +1,7 @@
 //! The bytes of a provider's responses to the chunks of one reply.
 
 use super::aws_frames::Frames;
+use super::call_ids::{ClaimedCallIds, SharedCallIds};
 use super::out::{Emit, Out, ReplyState, Report};
 use super::recipient::Recipient;
 use super::{Format, Target, tool_names};
@@ -67,6 +68,18 @@ enum Framing {
 }
 
 impl Transcoder {
+    /// A transcoder for one of the models of a reply, which share these ids.
+    pub fn sharing(call_ids: SharedCallIds) -> Self {
+        let mut transcoder = Self::default();
+        transcoder.state.call_ids = ClaimedCallIds::new(call_ids);
+        transcoder
+    }
+
+    /// Keeps the other models from the id of a call that this one made in an earlier reply.
+    pub fn claim_call_id(&mut self, id: &str) {
+        self.state.call_ids.claim(id);
+    }
+
     /// Says which tools the application has, so that a call gets its tool's name back if the provider was
     /// told another.
     pub fn set_tools<'n>(&mut self, names: impl IntoIterator<Item = &'n str>) {

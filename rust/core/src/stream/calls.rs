@@ -3,11 +3,12 @@
 //! A call that is saved with no result looks like one that is still to run: the browser may answer it, or
 //! send its approval again. So it is closed with an error.
 //!
-//! | who runs the call | is closed                                                                  |
-//! | ----------------- | -------------------------------------------------------------------------- |
-//! | the server        | if the stream is stopped or fails                                          |
-//! | the browser       | never                                                                      |
-//! | nobody has said   | if the stream is stopped, or its source breaks off, before its step's end  |
+//! | who runs the call          | is closed                                                                 |
+//! | -------------------------- | ------------------------------------------------------------------------- |
+//! | the server                 | if the stream is stopped or fails                                         |
+//! | the server, on an approval | also if its producer ends and has given no result                         |
+//! | the browser                | never                                                                     |
+//! | nobody has said            | if the stream is stopped, or its source breaks off, before its step's end |
 //!
 //! The last row covers another server's stream, another framework's, and chunks written by hand.
 
@@ -16,14 +17,18 @@ use indexmap::IndexMap;
 use super::{Inlet, Producer, ScopeId};
 use crate::assemble::Assembler;
 use crate::chunk::{Chunk, ChunkType, Fields};
-use crate::object;
+use crate::json::{Document, Value};
+use crate::schema::ToolState;
+use crate::schema::message::is_tool;
+use crate::{Result, object};
 
 /// What the browser and the model are told of a call that was closed.
 pub const STOPPED: &str = "The reply stopped before this tool gave a result. The tool may have run.";
 
+/// Who is to give a call its result.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runner {
-    Server,
+    Server { is_approved: bool },
     Browser,
     Unknown,
 }
@@ -40,15 +45,25 @@ pub enum Cause {
     },
 }
 
-struct Call {
+struct OpenCall {
     runner: Runner,
     scope: ScopeId,
     /// `None` for a call that an earlier reply made.
     producer: Option<Producer>,
 }
 
+impl OpenCall {
+    fn new(runner: Runner, inlet: Inlet) -> Self {
+        Self { runner, scope: inlet.scope, producer: Some(inlet.producer) }
+    }
+
+    fn is_on_server(&self) -> bool {
+        matches!(self.runner, Runner::Server { .. })
+    }
+}
+
 pub(super) struct OpenCalls {
-    calls: IndexMap<String, Call>,
+    calls: IndexMap<String, OpenCall>,
     /// The producers whose latest chunk was `error` or `abort`.
     broken: Vec<Producer>,
 }
@@ -56,7 +71,7 @@ pub(super) struct OpenCalls {
 impl OpenCalls {
     /// Begins with the approved calls of the message that the reply continues.
     pub fn carried_by(message: &Assembler) -> Self {
-        let carried = || Call { runner: Runner::Unknown, scope: 0, producer: None };
+        let carried = || OpenCall { runner: Runner::Unknown, scope: 0, producer: None };
         Self { calls: message.approved_calls().map(|id| (id, carried())).collect(), broken: Vec::new() }
     }
 
@@ -66,8 +81,20 @@ impl OpenCalls {
         if self.calls.get(&id).is_none_or(|call| call.runner == Runner::Unknown)
             || !message.awaits_result(&id)
         {
-            self.calls.insert(id, Call { runner, scope: inlet.scope, producer: Some(inlet.producer) });
+            self.calls.insert(id, OpenCall::new(runner, inlet));
         }
+    }
+
+    /// Makes a call the browser's, whoever was to run it.
+    pub fn release(&mut self, id: &str) {
+        if let Some(call) = self.calls.get_mut(id) {
+            call.runner = Runner::Browser;
+        }
+    }
+
+    /// Whether this producer has declared the call for the server.
+    pub fn is_run_by(&self, id: &str, inlet: Inlet) -> bool {
+        self.calls.get(id).is_some_and(|call| call.is_on_server() && call.producer == Some(inlet.producer))
     }
 
     /// Follows a chunk that the stream has accepted.
@@ -78,12 +105,10 @@ impl OpenCalls {
         match kind {
             Error | Abort => self.broken.push(inlet.producer),
             ToolInputAvailable if !fields.get("providerExecuted").is_true() => {
-                let call =
-                    Call { runner: Runner::Unknown, scope: inlet.scope, producer: Some(inlet.producer) };
-                self.calls.entry(id.str().into_owned()).or_insert(call);
+                self.calls.entry(id.str().into_owned()).or_insert(OpenCall::new(Runner::Unknown, inlet));
             }
             FinishStep | Finish => self.calls.retain(|_, call| {
-                call.runner == Runner::Server || call.producer.is_some_and(|own| own != inlet.producer)
+                call.is_on_server() || call.producer.is_some_and(|own| own != inlet.producer)
             }),
             _ if is_result(kind, fields) => drop(self.calls.swap_remove(&*id.str())),
             _ => {}
@@ -94,7 +119,7 @@ impl OpenCalls {
     pub fn is_open(&self, id: &str, message: &Assembler) -> bool {
         match self.calls.get(id).map(|call| call.runner) {
             // The tool may be running while a generator still holds back the end of its input.
-            Some(Runner::Server) => message.awaits_result(id) || message.awaits_input(id),
+            Some(Runner::Server { .. }) => message.awaits_result(id) || message.awaits_input(id),
             Some(Runner::Unknown) => message.awaits_result(id),
             _ => false,
         }
@@ -108,10 +133,10 @@ impl OpenCalls {
 
     /// The chunk that closes each open call, with the scope that the call belongs to.
     pub fn closers(&self, cause: Cause, message: &Assembler) -> Vec<(ScopeId, Chunk<'static>)> {
-        let is_due = |id, call: &Call| {
+        let is_due = |id, call: &OpenCall| {
             let is_affected = match cause {
                 Cause::Stop => true,
-                Cause::Failure => call.runner == Runner::Server,
+                Cause::Failure => call.is_on_server(),
                 Cause::SourceEnd { source, has_failed } => {
                     (has_failed || self.broken.contains(&source))
                         && call.runner == Runner::Unknown
@@ -120,17 +145,59 @@ impl OpenCalls {
             };
             is_affected && self.is_open(id, message)
         };
-        let closer = |id: &String| {
-            let fields =
-                object! { "type": "tool-output-error", "toolCallId": id.clone(), "errorText": STOPPED };
-            Chunk::Other(ChunkType::ToolOutputError, fields)
-        };
         self.calls
             .iter()
             .filter(|(id, call)| is_due(id, call))
-            .map(|(id, call)| (call.scope, closer(id)))
+            .map(|(id, call)| (call.scope, closer(id, STOPPED)))
             .collect()
     }
+
+    /// The chunk that closes each of a producer's open calls that the user has approved.
+    pub fn approved_closers(&self, inlet: Inlet, text: &str, message: &Assembler) -> Vec<Chunk<'static>> {
+        let approved =
+            self.calls.iter().filter(|(_, call)| call.runner == Runner::Server { is_approved: true });
+        approved
+            .filter(|(id, _)| self.is_run_by(id, inlet) && self.is_open(id, message))
+            .map(|(id, _)| closer(id, text))
+            .collect()
+    }
+}
+
+/// Lists the chosen calls that have their input and no result, as JSON.
+///
+/// Each is `{call, approval, in_last_step}`: the chunk that announces it, and the part's approval or `null`.
+pub fn pending_calls(message: &Assembler, is_chosen: impl Fn(&str) -> bool) -> Result<String> {
+    use ToolState::*;
+    let json = message.message();
+    let document = Document::parse(&json)?;
+    let parts: Vec<Fields<'_>> = document.value().get("parts").items().collect();
+    let last_step = parts.iter().rposition(|part| part.get("type").is("step-start")).unwrap_or(0);
+    let pending = parts.iter().enumerate().filter(|(_, part)| {
+        let state = ToolState::from_name(&part.get("state").str());
+        is_tool(&part.get("type").str())
+            && matches!(state, Some(InputAvailable | ApprovalRequested | ApprovalResponded))
+            && is_chosen(&part.get("toolCallId").str())
+    });
+    let listed = pending.map(|(position, part)| {
+        let name = part.get("type").str().strip_prefix("tool-").map(Value::string);
+        let call = object! {
+            "type": "tool-input-available",
+            "toolCallId": part.get("toolCallId"),
+            "dynamic": name.is_none().then_some(true),
+            "toolName": name.unwrap_or_else(|| part.get("toolName")),
+            "input": part.get("input").or(Value::Null),
+        };
+        let has_approval = !part.get("state").is(InputAvailable.name());
+        let approval = if has_approval { part.get("approval").or(Value::Null) } else { Value::Null };
+        object! { "call": call, "approval": approval, "in_last_step": position >= last_step }
+    });
+    listed.collect::<Fields<'_>>().to_json()
+}
+
+fn closer(id: &str, text: &str) -> Chunk<'static> {
+    let fields =
+        object! { "type": "tool-output-error", "toolCallId": id.to_owned(), "errorText": text.to_owned() };
+    Chunk::Other(ChunkType::ToolOutputError, fields)
 }
 
 fn is_result(kind: ChunkType, fields: &Fields<'_>) -> bool {

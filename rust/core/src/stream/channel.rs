@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::calls::{Cause, OpenCalls, Runner};
+use super::calls::{Cause, OpenCalls, Runner, pending_calls};
 use super::outbox::Outbox;
 use super::transcript::Transcript;
 use super::{OldClient, Options, Producer, Sequencer};
@@ -308,6 +308,22 @@ impl Channel {
 
     pub fn is_open(&self, id: &str) -> bool {
         self.calls.is_open(id, self.sequencer.assembler())
+    }
+
+    /// Leaves a call of the server's pending, for the browser or for a later reply.
+    pub fn release_call(&mut self, id: &str) {
+        self.calls.release(id);
+    }
+
+    /// The open calls that a producer has declared, as [`pending_calls`] lists them.
+    pub fn open_calls(&self, inlet: Inlet) -> Result<String> {
+        pending_calls(self.reply(), |id| self.calls.is_run_by(id, inlet) && self.is_open(id))
+    }
+
+    /// Closes the approved calls that a producer has left with no result.
+    pub fn close_approved_calls(&mut self, inlet: Inlet, error_text: &str) -> Result<()> {
+        let closers = self.calls.approved_closers(inlet, error_text, self.sequencer.assembler());
+        closers.into_iter().try_for_each(|closer| self.force(inlet, closer))
     }
 
     /// Adds to the message a call that the reader already has, so that its result has a place.

@@ -133,8 +133,8 @@ impl Decoder {
 
     fn start_block(&mut self, block: &Fields<'_>, out: &mut Out<'_>) -> Result<Option<Block>> {
         if block.get("type").is("fallback") {
+            out.withdraw(&std::mem::take(&mut self.calls));
             let report = out.report();
-            report.withdrawn.append(&mut self.calls);
             report.model = block.get("to").get("model").text().map(Into::into).or(report.model.take());
             return custom("anthropic.fallback", block.clone(), out).map(|()| None);
         }
