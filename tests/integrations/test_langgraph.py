@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import interrupt
 
 import uimessage as ui
@@ -266,6 +267,59 @@ async def test_a_call_that_the_graph_leaves_is_the_browsers():
     model = FakeModel(replies=[Call("locate", {}, "c")])
     end = await turn(chain(lambda state: {"messages": [model.invoke(state["messages"])]}), [user()])
     assert (states(end), end.finish_reason) == ([("locate", "input-available")], "tool-calls")
+
+
+@every_wiring
+async def test_a_stop_after_the_graph_has_ended_leaves_the_browsers_call_pending(wiring):
+    model, ends = FakeModel(replies=[Call("locate", {}, "c")]), []
+    graph = chain(lambda state: {"messages": [model.invoke(state["messages"])]})
+
+    async def execute(writer):
+        writer.merge(WIRINGS[wiring](reply(graph, [user()])))
+        await asyncio.Future()
+
+    async for chunk in (stream := ui.create_ui_message_stream(execute, on_end=ends.append)):
+        if chunk["type"] == "finish":
+            stream.abort()
+    assert states(ends[0]) == [("locate", "input-available")]
+
+
+def paying(tool, **options):
+    ask = {"messages": [AIMessage("", tool_calls=[{"id": "c", "name": "pay", "args": {}}])]}
+    graph = StateGraph(MessagesState).add_sequence([("ask", lambda _: ask), ("tools", tool)])
+    return graph.add_edge(START, "ask").compile(checkpointer=InMemorySaver(), **options)
+
+
+@pytest.mark.parametrize(("on_error", "is_shown"), [(None, False), (str, True)])
+async def test_the_text_of_a_handled_tool_error_goes_through_on_error(on_error, is_shown):
+    def pay():
+        """Pay."""
+        raise OSError("private")
+
+    graph = paying(ToolNode([pay], handle_tool_errors=True))
+    chunks, end = await finish(reply(graph, [user()]), on_error=on_error)
+    assert (states(end), "private" in str(chunks)) == ([("pay", "output-error")], is_shown)
+
+
+async def test_a_pause_before_a_tool_is_an_error_and_leaves_no_call_to_the_browser():
+    _, end = await finish(reply(paying(lambda _: {}, interrupt_before=["tools"]), [user()]))
+    assert (states(end), "use interrupt()" in str(end.outcome.error)) == ([("pay", "output-error")], True)
+
+
+@pytest.mark.parametrize(
+    ("media_type", "later", "kind"),
+    [
+        ("application/zip", [], "file"),
+        ("application/zip", [user()], "text"),
+        ("application/zip", [assistant(), user()], "text"),
+        ("audio/wav", [assistant({"type": "text", "text": "A song."}), user()], "audio"),
+        ("image/png", [user()], "image"),
+    ],
+)
+def test_an_unusual_file_that_got_no_answer_becomes_a_note(media_type, later, kind):
+    file = {"type": "file", "mediaType": media_type, "url": f"data:{media_type};base64,AAAA"}
+    first, *_ = ui.langgraph.to_input([user() | {"parts": [file]}, *later], replace=False)["messages"]
+    assert kinds(first.content_blocks) == [kind]
 
 
 async def test_the_wrong_stream_mode_is_named():

@@ -20,6 +20,8 @@ from uimessage.langgraph._interrupts import is_stand_in, resume_values
 from uimessage.types import Messages
 from uimessage.types.ui import ToolApproval
 
+_USUAL_FILES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+
 
 def to_input(
     messages: Messages, *, replace: bool = True, resume: Callable[[ToolApproval], object] | None = None
@@ -31,21 +33,38 @@ def to_input(
     `interrupt()` returns `True` or `False`, or what `resume(approval)` makes of the decision.
     """
     loaded: list[Any] = _core.load_messages(messages)
-    if (
-        loaded
-        and loaded[-1]["role"] == "assistant"
-        and (values := resume_values(loaded[-1]["parts"], resume))
-    ):
+    pending = _core.Draft(loaded[-1:], "", False, 7).pending_calls()
+    if values := resume_values(filter(None, (each["approval"] for each in pending)), resume):
         return Command(resume=values)
     converted: list[BaseMessage] = [RemoveMessage(id=REMOVE_ALL_MESSAGES)] if replace else []
-    for message in loaded:
-        parts = [part for part in message["parts"] if not is_stand_in(part)]
-        mended = _core.repair_model_messages(convert_to_model_messages([message | {"parts": parts}]))
+    turns = [(message.get("id"), mended) for message in loaded if (mended := _model_messages(message))]
+    for position, (id, mended) in enumerate(turns):
+        if position + 1 < len(turns) and mended[0]["role"] == turns[position + 1][1][0]["role"] == "user":
+            mended = [_without_unusual_files(mended[0])]
         for index, each in enumerate(each for model_message in mended for each in _convert(model_message)):
-            if id := message.get("id"):
+            if id:
                 each.id = f"{id}:{index}" if index else id
             converted.append(each)
     return {"messages": converted}
+
+
+def _model_messages(message: Any) -> list[Any]:
+    parts = [part for part in message["parts"] if not is_stand_in(part)]
+    return _core.repair_model_messages(convert_to_model_messages([message | {"parts": parts}]))
+
+
+def _without_unusual_files(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Put a note in place of each unusual file of a message that got no answer.
+
+    The graph's model may have refused the file, and would then refuse every later turn too.
+    """
+
+    def kept(part: Mapping[str, Any]) -> Mapping[str, Any]:
+        if part["type"] != "file" or part["mediaType"] in _USUAL_FILES:
+            return part
+        return {"type": "text", "text": f"[File not shown: {part.get('filename') or part['mediaType']}]"}
+
+    return {**message, "content": [*map(kept, message["content"])]}
 
 
 def _convert(message: Mapping[str, Any]) -> Iterator[BaseMessage]:

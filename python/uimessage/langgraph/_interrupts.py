@@ -57,9 +57,9 @@ def calls_asked_about(questions: Sequence[Question], calls: Sequence[Mapping[str
     return paired
 
 
-def is_ours(part: Mapping[str, Any]) -> bool:
-    """Whether a part's approval stands for an interrupt."""
-    return "toolCallId" in part and str((part.get("approval") or {}).get("id")).startswith(APPROVAL_PREFIX)
+def is_ours(approval: Mapping[str, Any]) -> bool:
+    """Whether an approval stands for an interrupt."""
+    return str(approval.get("id")).startswith(APPROVAL_PREFIX)
 
 
 def is_stand_in(part: Mapping[str, Any]) -> bool:
@@ -67,18 +67,17 @@ def is_stand_in(part: Mapping[str, Any]) -> bool:
 
 
 def resume_values(
-    parts: Iterable[Mapping[str, Any]], resume: Callable[[ToolApproval], object] | None
+    pending: Iterable[Any], resume: Callable[[ToolApproval], object] | None
 ) -> dict[str, object]:
-    """The value for each interrupt on which the user has decided."""
+    """The value for each interrupt on which the user has decided, given the approvals of pending calls."""
     values: dict[str, object] = {}
     actions: dict[str, list[tuple[int, ToolApproval]]] = {}
-    for part in filter(is_ours, parts):
-        if part["state"] in ("approval-requested", "approval-responded"):
-            id, _, index = part["approval"]["id"].removeprefix(APPROVAL_PREFIX).partition(":")
-            if index.isdecimal():
-                actions.setdefault(id, []).append((int(index), part["approval"]))
-            elif part["state"] == "approval-responded":
-                values[id] = _value(part["approval"], resume, part["approval"]["approved"] is True)
+    for approval in filter(is_ours, pending):
+        id, _, index = approval["id"].removeprefix(APPROVAL_PREFIX).partition(":")
+        if index.isdecimal():
+            actions.setdefault(id, []).append((int(index), approval))
+        elif "approved" in approval:
+            values[id] = _value(approval, resume, approval["approved"] is True)
     for id, asked in actions.items():
         approvals = [approval for _, approval in sorted(asked, key=lambda each: each[0])]
         if all(decided := ["approved" in approval for approval in approvals]):

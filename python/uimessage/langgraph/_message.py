@@ -28,12 +28,15 @@ class GraphMessage:
 
     def __init__(self, node: object, send_reasoning: bool) -> None:
         self.node, self._send_reasoning = node, send_reasoning
-        self.calls: dict[str, dict[str, Any]] = {}
-        """The tool part of each call that has begun, as far as it has got."""
+        self.tool_names: dict[str, str] = {}
+        """The tool of each call that has begun."""
+        self.announced: set[str] = set()
+        """The calls whose whole input has been sent."""
+        self.transcript = _core.Assembler()
+        """The message and its calls' results. It is given each of their chunks that is sent."""
         self._call_ids: dict[object, str] = {}
-        self._arguments: dict[str, list[str]] = {}
-        self._texts: list[tuple[str, list[str]]] = []
-        self._open_id: str | None = None
+        self._open: tuple[str, str] | None = None
+        """The kind and the id of the part that is being written."""
         self._usage: UsageMetadata | None = None
         self._facts: dict[str, Any] = {}
         self._began_at = self._ended_at = time.perf_counter()
@@ -69,38 +72,36 @@ class GraphMessage:
     def _write(self, kind: str, text: str) -> Iterator[Chunk]:
         if not text:
             return
-        if self._open_id is None or self._texts[-1][0] != kind:
+        if self._open is None or self._open[0] != kind:
             yield from self.end_part()
-            self._open_id = generate_id()[:8]
-            self._texts.append((kind, []))
-            yield {"type": f"{kind}-start", "id": self._open_id}
-        self._texts[-1][1].append(text)
-        yield {"type": f"{kind}-delta", "id": self._open_id, "delta": text}
+            self._open = kind, generate_id()[:8]
+            yield {"type": f"{kind}-start", "id": self._open[1]}
+        yield {"type": f"{kind}-delta", "id": self._open[1], "delta": text}
 
     def end_part(self) -> Iterator[Chunk]:
         self._ended_at = time.perf_counter()
-        if (id := self._open_id) is not None:
-            self._open_id = None
-            yield {"type": f"{self._texts[-1][0]}-end", "id": id}
+        if self._open is not None:
+            (kind, id), self._open = self._open, None
+            yield {"type": f"{kind}-end", "id": id}
 
     def _add_call(self, piece: Mapping[str, Any]) -> Iterator[Chunk]:
         id = piece.get("id") or self._call_ids.get(piece.get("index"))
-        if id is not None and id not in self.calls and (name := piece.get("name")):
-            self._call_ids[piece.get("index")], self._arguments[id] = id, []
-            self.calls[id] = {"type": f"tool-{name}", "toolCallId": id, "state": "input-streaming"}
+        if id is not None and id not in self.tool_names and (name := piece.get("name")):
+            self._call_ids[piece.get("index")], self.tool_names[id] = id, name
             yield from self.end_part()
             yield {"type": "tool-input-start", "toolCallId": id, "toolName": name}
-        if id in self._arguments and (text := piece.get("args")):
-            self._arguments[id].append(text)
+        if id in self.tool_names and (text := piece.get("args")):
             yield {"type": "tool-input-delta", "toolCallId": id, "inputTextDelta": text}
 
     def streamed_input(self, call_id: str) -> object:
-        return _core.parse_partial_json("".join(self._arguments[call_id])) or {}
+        """What can be read of a call's input so far."""
+        parts: list[Any] = self.transcript.message["parts"]
+        return next(part.get("input") or {} for part in parts if part.get("toolCallId") == call_id)
 
     @property
     def finish_reason(self) -> FinishReason:
         stated = self._facts.get("finish_reason") or self._facts.get("stop_reason")
-        return _CUT_SHORT.get(stated, "tool-calls" if self.calls else "stop")
+        return _CUT_SHORT.get(stated, "tool-calls" if self.tool_names else "stop")
 
     @property
     def usage(self) -> Usage:
@@ -116,7 +117,6 @@ class GraphMessage:
 
     def step(self, *, is_whole: bool) -> Step:
         """The message as a step. Its time runs from its first piece, since a graph tells no more."""
-        texts = [{"type": kind, "text": "".join(pieces)} for kind, pieces in self._texts]
         return Step(
             self.usage,
             self._facts.get("model_name") or self._facts.get("model"),
@@ -125,7 +125,5 @@ class GraphMessage:
             self.finish_reason if is_whole else None,
             None if self._usage is None else dict(self._usage),
             duration=self._ended_at - self._began_at,
-            transcript=_core.dumps(
-                [{"id": "", "role": "assistant", "parts": [*texts, *self.calls.values()]}]
-            ),
+            transcript=_core.dumps([self.transcript.message]),
         )

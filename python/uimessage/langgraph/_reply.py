@@ -13,6 +13,7 @@ from langchain_core.messages import (
     ToolMessage,
     convert_to_messages,
 )
+from langchain_core.tools import ToolException
 
 from uimessage import _core
 from uimessage._awaiting import iterating
@@ -20,15 +21,23 @@ from uimessage._models.model_stream import ModelStream
 from uimessage._models.relay import Chunk, Relay
 from uimessage._models.timeouts import DEFAULT_TIMEOUT, Timeout
 from uimessage._models.usage import total
-from uimessage._streams.calls import carry_call, checkpoint, checkpoint_calls, declare_call
+from uimessage._streams.calls import (
+    carry_call,
+    checkpoint,
+    checkpoint_calls,
+    declare_call,
+    outward,
+    release_call,
+)
+from uimessage._streams.events import log_and_mask
 from uimessage._streams.scope import Scope
 from uimessage._streams.writer import generate_id
 from uimessage.langgraph import _interrupts as interrupts
 from uimessage.langgraph._message import GraphMessage
 from uimessage.types import FinishReason
-from uimessage.types.guards import is_tool_part, tool_name
 
 NOT_RESUMED = "The graph was not waiting for this approval, or gave no result. The tool may have run."
+PAUSED = "interrupt_before and interrupt_after cannot ask the user about a call; use interrupt() instead"
 
 
 def from_stream(events: AsyncIterable[Any], *, timeout: Timeout = DEFAULT_TIMEOUT) -> ModelStream:
@@ -45,6 +54,7 @@ def from_stream(events: AsyncIterable[Any], *, timeout: Timeout = DEFAULT_TIMEOU
 class _GraphReply:
     def __init__(self, relay: Relay) -> None:
         self._relay, self._scope, self._write = relay, relay.scope, relay.scope.inlet.write
+        self._is_open = relay.scope.stream.channel.is_open
         self._messages: dict[str | None, GraphMessage] = {}
         self._positions: dict[GraphMessage, int] = {}
         """Where each message that has ended is among the steps."""
@@ -53,17 +63,17 @@ class _GraphReply:
         """The messages of the open step. Those of parallel nodes share one."""
         self._makers: dict[str, GraphMessage] = {}
         """The message that made each call that has no result."""
-        self._running: dict[str, Chunk] = {}
-        """The `tool-input-available` chunk of each call that the graph is to run."""
         self._in_last_step: set[str] = set()
-        self._approved: set[str] = set()
+        """The open calls that the browser has in the message's last step."""
         self._questions: dict[str, interrupts.Question] = {}
         self._undecided: set[str] = set()
+        """The approvals that an earlier reply asked for, and that have no decision yet."""
+        self._is_paused = False
         self._holders: Sequence[Scope] = ()
 
     async def run(self, events: AsyncIterable[Any]) -> FinishReason:
         try:
-            await self._save_calls(self._continue(_continued_parts(self._scope)))
+            await self._save_calls(self._continue(_pending_calls(self._scope)))
             async with iterating(events) as iterator:
                 async for event in iterator:
                     match _unpack(event):
@@ -84,29 +94,30 @@ class _GraphReply:
             raise
         return self._finish()
 
-    def _continue(self, parts: Sequence[Any]) -> list[str]:
+    def _continue(self, pending: Sequence["_core.PendingCall"]) -> list[str]:
         """Confirm the decisions in the message that the reply continues. Gives the calls that now go on."""
-        self._undecided = {
-            part["approval"]["id"] for part in parts if part.get("state") == "approval-requested"
-        }
-        if not any(interrupts.is_ours(part) and part["state"] == "approval-responded" for part in parts):
+        approvals = [approval for each in pending if (approval := each["approval"])]
+        self._undecided = {approval["id"] for approval in approvals if "approved" not in approval}
+        if not any("approved" in approval and interrupts.is_ours(approval) for approval in approvals):
             return []
-        for part in parts:
-            if part["type"] == "step-start":
-                self._in_last_step.clear()
-            if not (is_tool_part(part) and part["state"] in ("input-available", "approval-responded")):
+        for each in pending:
+            id, approval = each["call"]["toolCallId"], each["approval"]
+            if approval and approval["id"] in self._undecided:
                 continue
-            call = _call_chunk(id := part["toolCallId"], tool_name(part), part.get("input"))
-            carry_call(self._scope, call | {"dynamic": part["type"] == "dynamic-tool" or None})
-            if part["state"] == "approval-responded" and not part["approval"]["approved"]:
+            carry_call(self._scope, each["call"])
+            if approval and not approval["approved"]:
                 self._write({"type": "tool-output-denied", "toolCallId": id})
-            elif interrupts.is_stand_in(part):
+            elif interrupts.is_stand_in(each["call"]):
                 self._write({"type": "tool-output-available", "toolCallId": id, "output": {"approved": True}})
             else:
-                self._expect_result(call)
-                if part["state"] == "approval-responded":
-                    self._approved.add(id)
-        return [*self._running]
+                declare_call(self._scope, id, on_server=True, is_approved=approval is not None)
+                if each["in_last_step"]:
+                    self._in_last_step.add(id)
+        return [*self._open_calls()]
+
+    def _open_calls(self) -> dict[str, Chunk]:
+        """The `tool-input-available` chunk of each call that the graph is still to run."""
+        return {each["call"]["toolCallId"]: each["call"] for each in self._scope.inlet.open_calls()}
 
     # Messages
 
@@ -124,16 +135,21 @@ class _GraphReply:
         for chunk in message.add(piece):
             if chunk["type"] == "tool-input-start":
                 self._makers[chunk["toolCallId"]] = message
-            self._write(chunk)
+            self._send(message, chunk)
         if not isinstance(piece, AIMessageChunk) or piece.chunk_position == "last":
             self._end(message)
 
     def _end(self, message: GraphMessage, *, is_whole: bool = True) -> None:
         self._streaming.remove(message)
-        chunks = [*message.end_part()]
-        self._record(message, is_whole=is_whole)
-        for chunk in chunks:
-            self._write(chunk)
+        try:
+            for chunk in message.end_part():
+                self._send(message, chunk)
+        finally:
+            self._record(message, is_whole=is_whole)
+
+    def _send(self, message: GraphMessage, chunk: Chunk) -> None:
+        self._write(chunk)
+        message.transcript.add(chunk)
 
     def _record(self, message: GraphMessage, *, is_whole: bool = True) -> None:
         steps = self._relay.log.done
@@ -152,6 +168,7 @@ class _GraphReply:
 
     async def _add_update(self, update: Mapping[str, Any]) -> None:
         """A node has ended. Only a call that it has put in the state is one that the graph will run."""
+        self._is_paused |= update.get("__interrupt__") == ()
         for interrupt in update.get("__interrupt__", ()):
             self._questions |= {each.approval_id: each for each in interrupts.questions_of(interrupt)}
         if "__interrupt__" in update or update.get("__metadata__", {}).get("cached"):
@@ -167,7 +184,7 @@ class _GraphReply:
                     calls += self._announce_all(each)
                 elif isinstance(each, ToolMessage):
                     await self._add_result(each)
-        await self._save_calls([id for id in calls if id in self._running])
+        await self._save_calls([*filter(self._is_open, calls)])
 
     # Tools
 
@@ -176,7 +193,7 @@ class _GraphReply:
             if (id := call["id"]) is None:
                 continue
             maker = self._makers.get(id) or self._messages.get(final.id)
-            if maker is not None and maker.calls.get(id, {}).get("state") in (None, "input-streaming"):
+            if maker is not None and id not in maker.announced:
                 self._announce(maker, _call_chunk(id, call["name"], call["args"]))
                 yield id
         for bad in final.invalid_tool_calls:
@@ -188,16 +205,12 @@ class _GraphReply:
 
     def _announce(self, maker: GraphMessage, call: Chunk) -> None:
         self._makers[id := call["toolCallId"]] = maker
-        part = {"type": f"tool-{call['toolName']}", "toolCallId": id, "input": call["input"]}
-        maker.calls[id] = part | {"state": "input-available"}
-        self._expect_result(call)
-        self._write(call)
+        maker.tool_names[id] = call["toolName"]
+        maker.announced.add(id)
+        self._in_last_step.add(id)
+        declare_call(self._scope, id, on_server=True)
+        self._send(maker, call)
         self._record(maker)
-
-    def _expect_result(self, call: Chunk) -> None:
-        declare_call(self._scope, call["toolCallId"], on_server=True)
-        self._running[call["toolCallId"]] = call
-        self._in_last_step.add(call["toolCallId"])
 
     async def _save_calls(self, call_ids: Sequence[str]) -> None:
         """Wait until these calls have been saved. The graph goes on only when its next event is asked for."""
@@ -206,18 +219,20 @@ class _GraphReply:
 
     async def _add_result(self, result: ToolMessage) -> None:
         id = result.tool_call_id
-        if (maker := self._makers.get(id)) is not None and id not in self._running:
-            name = maker.calls[id]["type"].removeprefix("tool-")
-            self._announce(maker, _call_chunk(id, name, maker.streamed_input(id)))
-        if self._running.pop(id, None) is None:
+        if (maker := self._makers.get(id)) is not None and id not in maker.announced:
+            self._announce(maker, _call_chunk(id, maker.tool_names[id], maker.streamed_input(id)))
+        if not self._is_open(id):
             return  # It was denied, or belongs to an earlier reply, or has come in the other mode.
-        state, fields = "output-error", {"errorText": result.text or "The tool failed."}
-        if result.status != "error":
-            state, fields = "output-available", {"output": _output(result.content)}
-        self._write({"type": f"tool-{state}", "toolCallId": id} | fields)
-        if maker is not None:
+        chunk: Chunk = {"type": "tool-output-available", "toolCallId": id, "output": _output(result.content)}
+        if result.status == "error":
+            # LangGraph and LangChain's middleware put the text of any exception there.
+            text = (self._scope.settings.on_error or log_and_mask)(ToolException(result.text))
+            chunk = {"type": "tool-output-error", "toolCallId": id, "errorText": text}
+        if maker is None:
+            self._write(chunk)
+        else:
             del self._makers[id]
-            maker.calls[id] |= {"state": state} | fields
+            self._send(maker, chunk)
             self._record(maker)
         await checkpoint(self._holders)
 
@@ -228,14 +243,15 @@ class _GraphReply:
             self._end(message)
         if questions := [each for id, each in self._questions.items() if id not in self._undecided]:
             self._ask(questions)
-        for id in self._running:
-            if id in self._approved and not self._questions:
-                self._write({"type": "tool-output-error", "toolCallId": id, "errorText": NOT_RESUMED})
-            else:
-                # It waits for an interrupt's answer, or the graph has left it to the browser.
-                declare_call(self._scope, id, on_server=False)
+        if not self._questions:
+            self._scope.inlet.close_approved_calls(NOT_RESUMED)
+        left = self._open_calls()  # Each waits for an interrupt's answer, or is left to the browser.
+        if left and self._is_paused and not self._questions:
+            raise _core.UIMessageError(PAUSED)
+        for id in left:
+            release_call(self._scope, id)
         self._finish_step()
-        if self._questions or self._running.keys() - self._approved:
+        if self._questions or left:
             return "tool-calls"
         reason = self._step[-1].finish_reason if self._step else "stop"
         return "stop" if reason == "tool-calls" else reason
@@ -245,7 +261,7 @@ class _GraphReply:
 
         `useChat` sends decisions by itself only if every call of the last step has a decision or a result.
         """
-        ids = interrupts.calls_asked_about(questions, [*self._running.values()])
+        ids = interrupts.calls_asked_about(questions, [*self._open_calls().values()])
         if ids is None or not self._in_last_step.issuperset(ids):
             self._start_step()
             ids = [interrupts.STAND_IN_PREFIX + generate_id() for _ in questions]
@@ -254,7 +270,6 @@ class _GraphReply:
         for id, question in zip(ids, questions, strict=True):
             request = {"type": "tool-approval-request", "approvalId": question.approval_id, "toolCallId": id}
             self._write(request | {"approvalDescriptor": question.value, "reason": question.reason})
-            self._running.pop(id, None)
 
 
 def _unpack(event: object) -> tuple[object, Any]:
@@ -267,13 +282,10 @@ def _unpack(event: object) -> tuple[object, Any]:
     )
 
 
-def _continued_parts(scope: Scope | None) -> Sequence[Any]:
-    """The parts of the message that the reply continues, in this stream or one that reads it."""
-    while scope is not None:
-        if scope.settings.draft.continues and scope.settings.originals is not None:
-            return _core.load_messages(scope.settings.originals)[-1]["parts"]
-        scope = scope.root.enclosing
-    return ()
+def _pending_calls(scope: Scope) -> Sequence["_core.PendingCall"]:
+    """The calls with no result in the message that the reply continues, here or in a stream that reads it."""
+    drafts = (each.settings.draft for each in outward(scope))
+    return next((draft.pending_calls() for draft in drafts if draft.continues), ())
 
 
 def _messages_in(state: object) -> Iterator[tuple[BaseMessage, bool]]:
@@ -309,9 +321,8 @@ def _output(content: object) -> Any:
     if isinstance(content, str) and content.startswith(("{", "[")):
         with suppress(ValueError, RecursionError, _core.UIMessageError):
             value = json.loads(content)
-            _core.encode_sse(
-                {"type": "data-output", "data": value}
-            )  # Text is never refused, but JSON may be.
+            # Text is never refused, but JSON may be.
+            _core.encode_sse({"type": "data-output", "data": value})
             return value
     return content
 
