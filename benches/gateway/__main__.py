@@ -6,24 +6,23 @@ cost of a request is spread over its tokens. Latency is from the provider's writ
 
 import argparse
 import asyncio
-import itertools
 import json
 import os
 import socket
 import ssl
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import closing, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import provider
 import psutil
 import trustme
 import uvloop
+from users import Crowd
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent))
@@ -45,64 +44,54 @@ GATEWAYS = {
 }
 
 
-async def take_turns(port, user, history, latencies, options):
-    await asyncio.sleep(user / options.users * options.tokens / options.rate)
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    fields = json.dumps(
-        {"id": "chat", "user": user, "trigger": "submit-message", "messages": [*history, None]}
-    )
-    with closing(writer):
-        for turn in itertools.count():
-            question = {
-                "id": f"question-{turn}",
-                "role": "user",
-                "parts": [{"type": "text", "text": "And then?"}],
-            }
-            body = f"{fields.removesuffix('null]}')}{json.dumps(question)}]}}".encode()
-            head = b"POST /chat HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
-            writer.write(head + b"content-length: %d\r\n\r\n%b" % (len(body), body))
-            count, tail = 0, b""
-            while not tail.endswith(b"\r\n0\r\n\r\n"):
-                data, now = await reader.read(1 << 16), time.monotonic_ns()
-                assert data, "the gateway hung up"
-                latencies += (late := [(now - int(stamp)) / 1e6 for stamp in provider.STAMP.findall(data)])
-                count, tail = count + len(late), (tail + data)[-8:]
-            assert count == options.tokens, f"a reply had {count} tokens"
+class Sample(NamedTuple):
+    """What a gateway has used and delivered so far."""
+
+    cpu_seconds: float
+    memory: int
+    tokens: int
 
 
-async def until_listening(port, server):
-    while True:
-        assert server.poll() is None, "the gateway did not start"
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return
-        await asyncio.sleep(0.2)
+@asynccontextmanager
+async def running(name, folder, settings):
+    """Start a gateway, and give its process and its port once it listens."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        _, port = probe.getsockname()
+    with psutil.Popen([*GATEWAYS[name], str(port)], cwd=folder, env=os.environ | settings) as gateway:
+        try:
+            while not any(each.status == psutil.CONN_LISTEN for each in gateway.net_connections()):
+                await asyncio.sleep(0.1)
+                if gateway.poll() is not None:
+                    sys.exit(f"{name} ended before it listened")
+            yield gateway, port
+        finally:
+            if gateway.poll() is None:
+                gateway.kill()
 
 
 async def measure(name, folder, history, settings, options):
     """Give the CPU seconds for a token, the tokens' latencies, and the bytes of memory for an open stream."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    turn, latencies, marks = options.tokens / options.rate, [], []
-    sent = [] if name == "uimessage-chats" else history
-    with subprocess.Popen([*GATEWAYS[name], str(port)], cwd=folder, env=os.environ | settings) as server:
-        try:
-            await until_listening(port, server)
-            process = psutil.Process(server.pid)
-            async with asyncio.TaskGroup() as group:
-                users = [
-                    group.create_task(take_turns(port, n, sent, latencies, options))
-                    for n in range(options.users)
-                ]
-                # The first mark has a fifth of the streams open, and the process warm.
-                for pause in (0.2 * turn, 0.8 * turn + 0.5, options.windows * turn):
-                    await asyncio.sleep(pause)
-                    marks.append((sum(process.cpu_times()[:2]), len(latencies), process.memory_info().rss))
-                for user in users:
-                    user.cancel()
-        finally:
-            server.kill()
-    (_, _, small), (cpu, first, large), (cpu_after, last, _) = marks
-    return (cpu_after - cpu) / (last - first), latencies[first:last], (large - small) / (0.8 * options.users)
+    crowd = Crowd([] if name == "uimessage-chats" else history, options.tokens)
+    turn, early = options.tokens / options.rate, options.users // 5
+    async with running(name, folder, settings) as (gateway, port):
+
+        def sample():
+            used = gateway.cpu_times()
+            return Sample(used.user + used.system, gateway.memory_info().rss, len(crowd.latencies))
+
+        # The first fifth of the users warm the process, so the memory that it gains after is the streams'.
+        await crowd.arrive(port, early, 0.2 * turn)
+        warm = sample()
+        await crowd.arrive(port, options.users - early, 0.8 * turn)
+        await asyncio.sleep(0.5)
+        start = sample()
+        await asyncio.sleep(options.windows * turn)
+        end = sample()
+        crowd.leave()
+    latencies = crowd.latencies[start.tokens : end.tokens]
+    cpu = (end.cpu_seconds - start.cpu_seconds) / len(latencies)
+    return cpu, latencies, (start.memory - warm.memory) / (options.users - early)
 
 
 async def main(options, folder):
@@ -115,8 +104,8 @@ async def main(options, folder):
         authority.issue_cert("127.0.0.1").configure_cert(tls)
         authority.cert_pem.write_to_path(trusted := str(folder / "authority.pem"))
         settings |= {"SSL_CERT_FILE": trusted, "NODE_EXTRA_CA_CERTS": trusted}
-    serve = partial(provider.serve, options.format, options.tokens, options.rate)
-    upstream = await asyncio.start_server(serve, "127.0.0.1", backlog=4096, ssl=tls)
+    connect = partial(provider.Connection, provider.FORMATS[options.format], options.tokens, options.rate)
+    upstream = await asyncio.get_running_loop().create_server(connect, "127.0.0.1", backlog=4096, ssl=tls)
     settings["PROVIDER"] = f"{'https' if tls else 'http'}://127.0.0.1:{upstream.sockets[0].getsockname()[1]}"
     print(f"The history has {len(history)} messages in {len(json.dumps(history)) // 1000} kB.\n")
     print("| Gateway | CPU for a token | Latency, p50 | p99 | Memory for a stream |\n|---|--:|--:|--:|--:|")

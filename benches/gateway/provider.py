@@ -4,84 +4,107 @@ import asyncio
 import json
 import re
 import time
-from contextlib import closing, suppress
+from typing import NamedTuple
+
+import httptools
 
 STAMP = re.compile(rb"@(\d{10,})@")
 TOKEN = "@%d@"
 
-
-def event(value):
-    name = f"event: {value['type']}\n" if "type" in value else ""
-    return f"{name}data: {json.dumps(value, separators=(',', ':'))}\n\n".encode()
-
-
-def chat():
-    def chunk(delta, reason=None):
-        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
-        head = {"id": "chatcmpl-7", "object": "chat.completion.chunk", "created": 1798000000, "model": "m"}
-        return event(head | {"choices": [choice]})
-
-    return chunk({"role": "assistant"}), chunk({"content": TOKEN}), chunk({}, "stop") + b"data: [DONE]\n\n"
+# The events have the fields that the real ones have, since a gateway pays for each byte.
+CHAT_CHUNK = (
+    'data: {"id":"chatcmpl-7","object":"chat.completion.chunk","created":1767225600,"model":"m",'
+    '"choices":[{"index":0,"delta":%s,"logprobs":null,"finish_reason":%s}]}\n\n'
+)
+ITEM = {"type": "message", "id": "msg_" + "7" * 48}
 
 
-def anthropic():
-    message = {"id": "msg_7", "model": "m", "content": [], "usage": {"input_tokens": 9, "output_tokens": 1}}
-    opening = [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-    ]
-    token = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": TOKEN}}
-    closing = [
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 9}},
-        {"type": "message_stop"},
-    ]
-    return b"".join(map(event, opening)), event(token), b"".join(map(event, closing))
+class Script(NamedTuple):
+    """A response: the events before its tokens, the template of one token, and the events after."""
+
+    opening: str
+    token: str
+    ending: str
 
 
-def responses():
-    item = {"output_index": 0, "item": {"type": "message", "id": "msg_" + "7" * 48}}
-    opening = [
-        {"type": "response.created", "response": {"id": "resp_7"}},
-        {"type": "response.output_item.added"} | item,
-    ]
-    place = {"sequence_number": 7, "item_id": item["item"]["id"], "output_index": 0, "content_index": 0}
-    token = {
-        "type": "response.output_text.delta",
-        **place,
-        "delta": TOKEN,
-        "logprobs": [],
-        "obfuscation": "x" * 12,
-    }
-    closing = [{"type": "response.output_item.done"} | item, {"type": "response.completed", "response": {}}]
-    return b"".join(map(event, opening)), event(token), b"".join(map(event, closing))
+def named(kind, **fields):
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields}, separators=(',', ':'))}\n\n"
 
 
-FORMATS = {"openai_chat": chat, "anthropic": anthropic, "openai_responses": responses}
+FORMATS = {
+    "openai_chat": Script(
+        CHAT_CHUNK % ('{"role":"assistant"}', "null"),
+        CHAT_CHUNK % (f'{{"content":"{TOKEN}"}}', "null"),
+        CHAT_CHUNK % ("{}", '"stop"') + "data: [DONE]\n\n",
+    ),
+    "anthropic": Script(
+        named(
+            "message_start",
+            message={
+                "id": "msg_7",
+                "model": "m",
+                "content": [],
+                "usage": {"input_tokens": 9, "output_tokens": 1},
+            },
+        )
+        + named("content_block_start", index=0, content_block={"type": "text", "text": ""}),
+        named("content_block_delta", index=0, delta={"type": "text_delta", "text": TOKEN}),
+        named("content_block_stop", index=0)
+        + named("message_delta", delta={"stop_reason": "end_turn"}, usage={"output_tokens": 9})
+        + named("message_stop"),
+    ),
+    "openai_responses": Script(
+        named("response.created", response={"id": "resp_7"})
+        + named("response.output_item.added", output_index=0, item=ITEM),
+        named(
+            "response.output_text.delta",
+            sequence_number=7,
+            item_id=ITEM["id"],
+            output_index=0,
+            content_index=0,
+            delta=TOKEN,
+            logprobs=[],
+            obfuscation="x" * 12,
+        ),
+        named("response.output_item.done", output_index=0, item=ITEM)
+        + named("response.completed", response={}),
+    ),
+}
 
 
-def framed(data):
-    return b"%x\r\n%b\r\n" % (len(data), data)
+class Connection(asyncio.Protocol):
+    """Answers each request with the script, at `rate` tokens a second."""
 
+    HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nContent-Type: text/event-stream\r\n\r\n"
 
-async def serve(format, tokens, rate, reader, writer):
-    """Answer the requests of one connection."""
-    opening, token, ending = FORMATS[format]()
-    with (
-        closing(writer),
-        suppress(asyncio.IncompleteReadError, asyncio.CancelledError, OSError, RuntimeError),
-    ):
-        while head := await reader.readuntil(b"\r\n\r\n"):
-            await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
-            writer.write(
-                b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
-            )
-            writer.write(framed(opening))
-            due = time.monotonic()
-            for _ in range(tokens):
-                due += 1 / rate
-                await asyncio.sleep(due - time.monotonic())
-                if writer.is_closing():
-                    return
-                writer.write(framed(token % time.monotonic_ns()))
-            writer.write(framed(ending) + framed(b""))
+    def __init__(self, script, tokens, rate):
+        self.script, self.tokens, self.interval = script, tokens, 1 / rate
+        self.parser, self.loop = httptools.HttpRequestParser(self), asyncio.get_running_loop()
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, data):
+        self.parser.feed_data(data)
+
+    def on_message_complete(self):
+        self.transport.write(self.HEAD)
+        self.send(self.script.opening)
+        self.schedule(self.tokens, self.loop.time())
+
+    def schedule(self, left, last_due):
+        """Each token is due at a fixed time, so one that is late does not delay the rest."""
+        self.loop.call_at(due := last_due + self.interval, self.send_token, left - 1, due)
+
+    def send_token(self, left, due):
+        if self.transport.is_closing():
+            return
+        self.send(self.script.token % time.monotonic_ns())
+        if left:
+            self.schedule(left, due)
+        else:
+            self.send(self.script.ending, "")
+
+    def send(self, *chunks):
+        """Write HTTP chunks, which are all ASCII. An empty one ends the response."""
+        self.transport.write("".join(f"{len(chunk):x}\r\n{chunk}\r\n" for chunk in chunks).encode())

@@ -2,44 +2,42 @@
 
 import asyncio
 import os
-import ssl
+import socket
 import sys
 from urllib.parse import urlsplit
 
 import uvloop
 
 PROVIDER = urlsplit(os.environ["PROVIDER"])
-TLS = ssl.create_default_context() if PROVIDER.scheme == "https" else None
 
 
-class Upstream(asyncio.Protocol):
-    def __init__(self, client):
-        self.write = client.write
+class Forward(asyncio.Protocol):
+    """Writes what it receives to `target`."""
 
-    def data_received(self, data):
-        self.write(data)
-
-
-class Client(asyncio.Protocol):
-    def connection_made(self, transport):
-        self.unsent, self.upstream = bytearray(), None
-        self.connecting = asyncio.create_task(self.connect(transport))
-
-    async def connect(self, client):
-        loop = asyncio.get_running_loop()
-        self.upstream, _ = await loop.create_connection(
-            lambda: Upstream(client), PROVIDER.hostname, PROVIDER.port, ssl=TLS
-        )
-        self.upstream.write(self.unsent)
+    target: asyncio.Transport
 
     def data_received(self, data):
-        (self.upstream.write if self.upstream else self.unsent.extend)(data)
+        self.target.write(data)
+
+
+async def splice(client):
+    """Join a client to the provider. Its request waits in the kernel until the provider has answered."""
+    loop, from_client = asyncio.get_running_loop(), Forward()
+    tls = PROVIDER.scheme == "https" or None
+    from_client.target, from_provider = await loop.create_connection(
+        Forward, PROVIDER.hostname, PROVIDER.port, ssl=tls
+    )
+    from_provider.target, _ = await loop.connect_accepted_socket(lambda: from_client, client)
 
 
 async def main(port):
-    await (
-        await asyncio.get_running_loop().create_server(Client, "127.0.0.1", port, backlog=4096)
-    ).serve_forever()
+    with socket.create_server(("127.0.0.1", port), backlog=4096) as listener:
+        listener.setblocking(False)
+        async with asyncio.TaskGroup() as group:
+            while True:
+                client, _ = await asyncio.get_running_loop().sock_accept(listener)
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                group.create_task(splice(client))
 
 
 uvloop.run(main(int(sys.argv[1])))

@@ -1,18 +1,34 @@
-// The stateless gateway on the npm package.
-import { createServer } from 'node:http';
-import { json } from 'node:stream/consumers';
+// The stateless gateway on the npm package: the same steps as in with_uimessage.py.
+import http from 'node:http';
+import consumers from 'node:stream/consumers';
 import { createOpenAI } from '@ai-sdk/openai';
-import * as ai from 'ai';
+import {
+  convertToModelMessages,
+  createUIMessageStream,
+  pipeUIMessageStreamToResponse,
+  streamText,
+  toUIMessageStream,
+  validateUIMessages,
+} from 'ai';
 
-const model = createOpenAI({ apiKey: 'unused', baseURL: process.env.PROVIDER }).chat('m');
+const provider = createOpenAI({ baseURL: process.env.PROVIDER, apiKey: 'unused' });
+const model = provider.chat('m');
 
-createServer(async (request, response) => {
-  const messages = await ai.validateUIMessages(await json(request));
-  const result = ai.streamText({ model, messages: await ai.convertToModelMessages(messages) });
-  const stream = ai.createUIMessageStream({
-    execute: ({ writer }) => writer.merge(ai.toUIMessageStream({ stream: result.stream })),
-    originalMessages: messages,
+async function reply(body) {
+  const history = await validateUIMessages({ messages: body.messages });
+  const prompt = await convertToModelMessages(history);
+  return createUIMessageStream({
+    originalMessages: history,
+    execute({ writer }) {
+      const result = streamText({ model, messages: prompt });
+      writer.merge(toUIMessageStream({ stream: result.stream }));
+    },
     onEnd: end => void end.messages,
   });
-  ai.pipeUIMessageStreamToResponse({ response, stream });
-}).listen({ host: '127.0.0.1', port: Number(process.argv.at(-1)), backlog: 2048 });
+}
+
+const server = http.createServer();
+server.on('request', async (request, response) => {
+  pipeUIMessageStreamToResponse({ stream: await reply(await consumers.json(request)), response });
+});
+server.listen({ host: '127.0.0.1', port: Number(process.argv.at(-1)), backlog: 2048 });

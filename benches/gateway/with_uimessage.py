@@ -1,63 +1,66 @@
-"""The gateways on uimessage: check the request, call the model, stream the reply, save it."""
+"""The gateways on uimessage. Each is a function from a checked request to a stream, behind the same route."""
 
 import importlib
-import json
 import os
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from starlette.applications import Starlette
-from starlette.routing import Route
 
 import uimessage as ui
 from uimessage.providers import Endpoint
 from uimessage.starlette import UIMessageStreamResponse, read_chat_request
 
 Model = importlib.import_module(f"uimessage.providers.{os.environ['FORMAT']}").Model
+PROVIDER = {"base_url": os.environ["PROVIDER"], "api_key": "unused"}
 
 
-def route(chat, lifespan=None):
-    return Starlette(routes=[Route("/chat", chat, methods=["POST"])], lifespan=lifespan)
+def serving(reply, lifespan=None):
+    async def endpoint(request):
+        return UIMessageStreamResponse(await reply(await read_chat_request(request)))
+
+    app = Starlette(lifespan=lifespan)
+    app.add_route("/chat", endpoint, ["POST"])
+    return app
 
 
 def stateless(client=None):
-    model = Model(client or Endpoint(os.environ["PROVIDER"], api_key="unused"), "m")
+    model = Model(client or Endpoint(**PROVIDER), "m")
 
-    async def chat(request):
-        body = await read_chat_request(request)
-        result = ui.stream_text(model, ui.convert_json(body.messages))
-        stream = ui.create_ui_message_stream(
-            lambda writer: writer.merge(result),
-            original_messages=body.messages,
-            on_end=lambda end: end.messages,
-        )
-        return UIMessageStreamResponse(stream)
+    def save(end):
+        """Build the messages, as an application that stored them would."""
+        return end.messages
 
-    return route(chat)
+    async def reply(request):
+        def execute(writer):
+            writer.merge(ui.stream_text(model, ui.convert_json(request.messages)))
+
+        return ui.create_ui_message_stream(execute, on_end=save, original_messages=request.messages)
+
+    return serving(reply)
 
 
 def on_vendors_client():
     import openai
 
-    http = openai.DefaultAioHttpClient()
-    return stateless(openai.AsyncOpenAI(api_key="unused", base_url=os.environ["PROVIDER"], http_client=http))
+    return stateless(openai.AsyncOpenAI(**PROVIDER, http_client=openai.DefaultAioHttpClient()))
 
 
 def stored():
     from uimessage.chats import Chats
 
-    model, chats = Model(Endpoint(os.environ["PROVIDER"], api_key="unused"), "m"), Chats("sqlite:///chats.db")
+    chats, model = Chats("sqlite:///chats.db"), Model(Endpoint(**PROVIDER), "m")
 
     @asynccontextmanager
-    async def import_chats(_):
-        with open("history.json") as file:
-            history = json.load(file)
+    async def give_each_user_a_chat(_):
+        history = Path("history.json").read_bytes()
         for user in range(int(os.environ["USERS"])):
             await chats.put("chat", history, owner=user)
         yield
 
-    async def chat(request):
-        body = await read_chat_request(request)
-        stream = await chats.reply(body, lambda turn: turn.stream_text(model), owner=body.extra["user"])
-        return UIMessageStreamResponse(stream)
+    def answer(turn):
+        return turn.stream_text(model)
 
-    return route(chat, import_chats)
+    return serving(
+        lambda request: chats.reply(request, answer, owner=request.extra["user"]), give_each_user_a_chat
+    )
