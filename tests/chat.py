@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 
 import uimessage as ui
 
@@ -62,8 +63,14 @@ def accepted_by(add):
 
 
 def claim_once():
-    seen = set()
-    return lambda id: id not in seen and not seen.add(id)
+    """A `claim` for `Approvals`, which grants only the first request for each approval."""
+    requests = Counter()
+
+    def claim(approval_id):
+        requests[approval_id] += 1
+        return requests[approval_id] == 1
+
+    return claim
 
 
 async def source(*items):

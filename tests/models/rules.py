@@ -6,7 +6,8 @@ Each rule is from the vendor's documentation or from an error that its API has b
 import base64
 import json
 import re
-from itertools import pairwise
+from collections import Counter
+from itertools import groupby, pairwise, takewhile
 
 IMAGE_STARTS = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "gif": b"GIF8", "webp": b"RIFF"}
 
@@ -24,30 +25,47 @@ def check_image_url(url):
         check_image(*re.fullmatch("data:(.*);base64,(.*)", url).groups())
 
 
+def is_unique(items):
+    return max(Counter(items).values(), default=1) == 1
+
+
+def check_results_follow_calls(turns):
+    """Each turn is (the ids of its results, the ids of its calls). It answers the turn before, in order."""
+    for (_, calls), (results, _) in pairwise([([], []), *turns, ([], [])]):
+        assert results == calls
+
+
+def check_chat_call(call, model):
+    function = call["function"]
+    assert is_word(function["name"])
+    assert type(json.loads(function["arguments"])) is dict
+    assert re.fullmatch("[a-zA-Z0-9]{9}", call["id"]) or "mistral" not in model
+    assert len(call["id"]) <= 40 or "gemini" in model
+
+
+def check_chat_message(message, model):
+    calls = message.get("tool_calls", [])
+    assert message["content"] or calls
+    for part in message["content"] if isinstance(message["content"], list) else ():
+        if part["type"] == "image_url":
+            check_image_url(part["image_url"]["url"])
+    for call in calls:
+        check_chat_call(call, model)
+    if message["role"] == "assistant":
+        assert "reasoning_content" in message or "deepseek" not in model
+        assert not calls or "extra_content" in calls[0] or model != "gemini-3-pro"
+
+
 def check_chat(request, model=""):
-    messages, waiting = request["messages"], []
-    for message in messages:
-        if message["role"] == "tool":
-            assert message["tool_call_id"] == waiting.pop(0)
+    messages, turns = request["messages"], []
+    for are_results, run in groupby(messages, lambda message: message["role"] == "tool"):
+        if are_results:
+            turns.append(([message["tool_call_id"] for message in run], []))
             continue
-        assert not waiting
-        assert message["content"] or message["tool_calls"]
-        for part in message["content"] if isinstance(message["content"], list) else ():
-            if part["type"] == "image_url":
-                check_image_url(part["image_url"]["url"])
-        for call in message.get("tool_calls", []):
-            assert isinstance(json.loads(call["function"]["arguments"]), dict)
-            assert is_word(call["function"]["name"])
-            assert re.fullmatch("[a-zA-Z0-9]{9}", call["id"]) or "mistral" not in model
-            assert len(call["id"]) <= 40 or "gemini" in model
-            waiting.append(call["id"])
-        if message["role"] == "assistant":
-            assert "reasoning_content" in message or "deepseek" not in model
-            assert (
-                "extra_content" in message.get("tool_calls", [{"extra_content": 1}])[0]
-                or model != "gemini-3-pro"
-            )
-    assert not waiting
+        for message in run:
+            check_chat_message(message, model)
+            turns.append(([], [call["id"] for call in message.get("tool_calls", [])]))
+    check_results_follow_calls(turns)
     roles = [message["role"] for message in messages]
     assert ("tool", "user") not in pairwise(roles) or "mistral" not in model
     if "gpt" not in model:  # Chat templates of open models.
@@ -57,12 +75,11 @@ def check_chat(request, model=""):
 
 def check_responses(request, model=""):
     items = request["input"]
-    ids = [item["id"] for item in items if "id" in item]
-    assert len(ids) == len(set(ids))
+    assert is_unique(filter(None, (item.get("id") for item in items)))
     assert all(item["type"] != "item_reference" for item in items)
     for kind in ("function_call", "custom_tool_call", "shell_call", "apply_patch_call", "computer_call"):
         calls = [item["call_id"] for item in items if item["type"] == kind]
-        assert len(calls) == len(set(calls))
+        assert is_unique(calls)
         assert calls == [item["call_id"] for item in items if item["type"] == f"{kind}_output"]
         assert all(len(id) <= 64 for id in calls)
     for item, following in pairwise([*items, {"role": "user"}]):
@@ -77,14 +94,16 @@ def check_responses(request, model=""):
 
 
 def check_anthropic(request, model=""):
-    messages, waiting, hosted, seen = request["messages"], [], set(), set()
+    messages, turns, hosted, seen = request["messages"], [], set(), set()
     assert all(a["role"] != b["role"] for a, b in pairwise(messages))
     assert json.dumps(request).count('"cache_control"') <= 4
     for message in messages:
         blocks = message["content"]
-        assert [block.get("tool_use_id") for block in blocks[: len(waiting)]] == waiting
+        results = takewhile(lambda block: block["type"] == "tool_result", blocks)
+        calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        turns.append(([block["tool_use_id"] for block in results], calls))
         assert "thinking" not in blocks[-1]["type"]
-        waiting, after_call = [], False
+        after_call = False
         for block in blocks:
             assert block.get("caller", {}).get("tool_id") in {None, *seen}
             if block["type"] == "text":
@@ -106,12 +125,14 @@ def check_anthropic(request, model=""):
                 assert block["id"] not in seen
                 assert isinstance(block["input"], dict)
                 seen.add(block["id"])
-                after_call |= block["type"] == "tool_use"
-                (waiting.append if block["type"] == "tool_use" else hosted.add)(block["id"])
+                if block["type"] == "tool_use":
+                    after_call = True
+                else:
+                    hosted.add(block["id"])
             elif block["type"].endswith("_tool_result"):
                 assert not after_call
                 hosted.remove(block["tool_use_id"])
-    assert not waiting
+    check_results_follow_calls(turns)
 
 
 def check_google(request, model=""):
@@ -138,7 +159,7 @@ def check_google(request, model=""):
 
 
 def check_bedrock(request, model=""):
-    messages, waiting, names, seen = request["messages"], [], [], set()
+    messages, turns, names = request["messages"], [], []
     assert [message["role"] for message in messages] == (["user", "assistant"] * len(messages))[
         : len(messages)
     ]
@@ -146,16 +167,13 @@ def check_bedrock(request, model=""):
         assert all(len(block) == 1 for block in message["content"])
         blocks = [next(iter(block.items())) for block in message["content"] if "cachePoint" not in block]
         kinds = [kind for kind, _ in blocks]
-        assert [block["toolUseId"] for _, block in blocks[: len(waiting)]] == waiting
-        assert kinds.count("toolResult") == len(waiting)
-        assert not waiting or len(waiting) == len(blocks) or "llama" not in model
+        results = [block["toolUseId"] for kind, block in blocks if kind == "toolResult"]
+        assert "toolResult" not in kinds[len(results) :]
+        assert len(results) in (0, len(blocks)) or "llama" not in model
         assert kinds[-1] != "reasoningContent"
         assert "text" in kinds or "document" not in kinds
         assert kinds.count("document") <= 5
-        waiting = [block["toolUseId"] for kind, block in blocks if kind == "toolUse"]
-        assert all(map(is_word, waiting))
-        assert seen.isdisjoint(waiting)
-        seen.update(waiting)
+        turns.append((results, [block["toolUseId"] for kind, block in blocks if kind == "toolUse"]))
         inside = [
             next(iter(each.items()))
             for kind, block in blocks
@@ -173,8 +191,11 @@ def check_bedrock(request, model=""):
             elif kind == "document":
                 assert re.fullmatch(r"[A-Za-z0-9()\[\]-]+( [A-Za-z0-9()\[\]-]+)*", block["name"])
                 names.append(block["name"])
-    assert not waiting
-    assert len(names) == len(set(names))
+    check_results_follow_calls(turns)
+    ids = [id for _, calls in turns for id in calls]
+    assert all(map(is_word, ids))
+    assert is_unique(ids)
+    assert is_unique(names)
 
 
 CHECKS = {
