@@ -10,6 +10,7 @@ import time
 import pytest
 
 import uimessage as ui
+from chat import text_of
 from endpoint.asking import HELLO, HELLO_BYTES, HI, KEY, all_that_shows, body_of, chat_model, error_of
 from models.loopback import CUT, DROP, HANG, Answer, client, provider, refusal
 from models.wire import frames
@@ -226,3 +227,32 @@ def test_an_error_survives_pickling():
     copy = pickle.loads(pickle.dumps(error))
     assert (type(copy), str(copy), vars(copy)) == (ui.ProviderError, "Busy.", vars(error))
     assert (copy.status, copy.code, copy.retryable, copy.retry_after) == (429, "slow", False, 1.5)
+
+
+@pytest.mark.parametrize("closes", [True, False])
+async def test_a_malformed_http_chunk_fails_the_reply_at_once_and_keeps_its_text(closes):
+    has_text, text = asyncio.Event(), b"".join(frames(HELLO[:-2]))
+
+    async def answer(reader, writer):
+        await reader.readuntil(b'"stream"')
+        writer.write(
+            b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+        )
+        writer.write(b"%x\r\n%b\r\n" % (len(text), text))
+        await has_text.wait()
+        writer.write(b"not a size\r\n")
+        if not closes:
+            await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1") as server, asyncio.timeout(60):
+        model, ends = chat_model(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"), []
+        async for chunk in ui.to_ui_message_stream(ui.stream_text(model, "hi"), on_end=ends.append):
+            if chunk["type"] == "text-delta":
+                has_text.set()
+    error = ends[0].outcome.error
+    assert (type(error), error.retryable, text_of(ends[0].response_message)) == (
+        ui.ProviderError,
+        True,
+        "Hello",
+    )

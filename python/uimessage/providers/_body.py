@@ -1,6 +1,9 @@
 """The body of a reply from an `Endpoint`, as its bytes arrive."""
 
+import asyncio
 from collections.abc import Callable
+from contextvars import Context
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import aiohttp
@@ -42,6 +45,33 @@ class _Pushing(aiohttp.StreamReader):
 
     # Nothing asks where HTTP's chunks end, and noting it would wake the task. These calls do nothing.
     begin_http_chunk_receiving = end_http_chunk_receiving = type(None)
+
+
+def watch_framing(response: aiohttp.ClientResponse) -> Callable[[], object]:
+    """Make a malformed HTTP chunk an error of the body. Give a function that ends the watch.
+
+    aiohttp's C parser closes the connection at one, but does not tell the body's reader, which then hangs.
+    """
+    if (protocol := response.connection and response.connection.protocol) is None:
+        return lambda: None  # The body has ended.
+
+    def report(_: object = None) -> None:
+        if isinstance(error := protocol.exception(), HttpProcessingError) and not response.content.is_eof():
+            response.content.set_exception(error)
+
+    if (closed := protocol.closed) is None:
+        report()
+        return lambda: None
+    # The future lasts as long as the connection, and asyncio logs an exception that nobody has looked at.
+    closed.remove_done_callback(_look_at)
+    closed.add_done_callback(_look_at, context=Context())
+    closed.add_done_callback(report)
+    return partial(closed.remove_done_callback, report)
+
+
+def _look_at(closed: asyncio.Future[None]) -> None:
+    if not closed.cancelled():
+        closed.exception()
 
 
 class Body:

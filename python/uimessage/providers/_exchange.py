@@ -2,9 +2,8 @@
 
 import asyncio
 import inspect
-import io
 import random
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -13,7 +12,7 @@ from yarl import URL
 
 from uimessage._awaiting import resolved
 from uimessage._models.provider_error import ProviderError, from_exception, from_response
-from uimessage.providers._body import BROKEN, Body
+from uimessage.providers._body import BROKEN, Body, watch_framing
 from uimessage.providers._route import Route, checked_headers
 from uimessage.providers._secrets import is_credential, redact
 from uimessage.providers._service import request_id
@@ -31,8 +30,8 @@ TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 REDIRECTS = 5
 ERROR_BYTES = 64 * 1024
 ERROR_SECONDS = 5
-LARGE_BODY = 2**20
-"""aiohttp wants a file for a body above this size, which it then writes in pieces."""
+PIECE_BYTES = 2**19
+"""A longer body is written in pieces, since the transport copies what the socket does not take at once."""
 
 STREAM_TYPES = ("text/event-stream", "application/vnd.amazon.eventstream")
 STREAM_STARTS = b"deir:\r\n\xef\0"
@@ -42,7 +41,16 @@ STREAM_STARTS = b"deir:\r\n\xef\0"
 class Exchange:
     """Entering gives the reply's body and the request's id. Leaving frees the connection."""
 
-    __slots__ = ("_auth", "_body", "_credentials", "_max_retries", "_response", "_route", "_sessions")
+    __slots__ = (
+        "_auth",
+        "_body",
+        "_credentials",
+        "_max_retries",
+        "_response",
+        "_route",
+        "_sessions",
+        "_unwatch",
+    )
 
     def __init__(
         self,
@@ -84,6 +92,7 @@ class Exchange:
         """Return the connection to the pool if its response has ended, and close it if not."""
         if self._response is not None:
             del self._sessions.responses[self._response]
+            self._unwatch()
             self._response.release()
             self._response = None
 
@@ -92,12 +101,12 @@ class Exchange:
         for _ in range(1 + REDIRECTS):
             self._release()
             headers = route.headers if self._auth is None else await self._authorized(self._auth, url)
-            session = await self._sessions.current()
+            session, size = await self._sessions.current(), len(self._body)
             try:
                 self._response = response = await session.post(
                     url,
-                    data=self._body if len(self._body) <= LARGE_BODY else io.BytesIO(self._body),
-                    headers=headers,
+                    data=self._body if size <= PIECE_BYTES else _in_pieces(self._body),
+                    headers=headers if size <= PIECE_BYTES else {**headers, "content-length": str(size)},
                     proxy=route.proxy,
                     ssl=route.tls,
                     timeout=TIMEOUT,
@@ -108,6 +117,7 @@ class Exchange:
                 # It is not kept as the cause: aiohttp's errors show the request's headers in their repr.
                 return _Failure(from_exception(cause), is_dropped=_is_dropped(cause))
             self._sessions.responses[response] = asyncio.get_running_loop()
+            self._unwatch = watch_framing(response)
             if response.status < 300:
                 return await _reply(response)
             if (target := _redirect(response, url)) is None:
@@ -143,6 +153,12 @@ class _Failure:
         if self.is_dropped and retries == 0:
             return 0  # Most likely the server closed an idle connection just as it was used again.
         return min(FIRST_WAIT * 2.0 ** min(retries, 10), LONGEST_WAIT) * random.uniform(0.75, 1)
+
+
+async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), PIECE_BYTES):
+        yield body[start : start + PIECE_BYTES]
+        await asyncio.sleep(0)
 
 
 def _is_dropped(cause: Exception) -> bool:
