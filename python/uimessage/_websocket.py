@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 from weakref import WeakValueDictionary
@@ -12,9 +12,11 @@ from weakref import WeakValueDictionary
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from uimessage import _core
-from uimessage._messages.request import ChatRequest, RequestOptions, parse_chat_request
+from uimessage._messages.request import ChatRequest, RequestOptions, parse_served_request
 from uimessage._models.tool import Tool
+from uimessage._offloading import offload
 from uimessage._serving import exits
+from uimessage._serving.origins import is_own_origin
 from uimessage._streams.events import log_and_mask
 from uimessage._streams.ui_stream import UIMessageStream
 
@@ -46,7 +48,8 @@ async def serve_websocket(
     unless `allowed_origins` names it. `request_options` are those of `parse_chat_request`. Up to
     `max_requests` replies are sent at once, and each goes on if the socket closes.
     """
-    if not _is_allowed(socket, [allowed_origins] if isinstance(allowed_origins, str) else allowed_origins):
+    allowed = [allowed_origins] if isinstance(allowed_origins, str) else allowed_origins
+    if not is_own_origin(socket.headers, is_secure=socket.scope.get("scheme") == "wss", allowed=allowed):
         logger.warning("A socket from %r was refused; see allowed_origins", socket.headers["origin"])
         await socket.close(_POLICY_VIOLATION, "this origin is not allowed")
         return
@@ -64,15 +67,12 @@ async def serve_websocket(
     ).serve()
 
 
-def _is_allowed(socket: WebSocket, allowed_origins: Iterable[str]) -> bool:
-    """Only browsers send an origin. Behind a proxy that ends TLS, a secure page's socket looks plain."""
-    if (origin := socket.headers.get("origin")) is None:
-        return True
-    host = socket.headers.get("host", "")
-    own = [f"https://{host.removesuffix(':443')}"]
-    if socket.scope["scheme"] != "wss":
-        own.append(f"http://{host.removesuffix(':80')}")
-    return origin.lower() in {name.lower().removesuffix("/") for name in (*own, *allowed_origins)}
+def _as_utf8(frame: str | bytes) -> bytes:
+    """Encode a frame a slice at a time, so that other threads can run in between."""
+    if isinstance(frame, bytes):
+        return frame
+    step = _core.LARGE_BYTES
+    return b"".join([frame[at : at + step].encode(errors="replace") for at in range(0, len(frame), step)])
 
 
 @dataclass(slots=True)
@@ -121,16 +121,17 @@ class _Connection:
                     if request.stream is not None and request.task is not None:
                         request.task.cancel()
 
-    async def _dispatch(self, data: str | bytes) -> None:
+    async def _dispatch(self, frame: str | bytes) -> None:
+        data, options = await offload(size := len(frame), _as_utf8, frame), self._options
+        max_bytes = options.get("max_body_bytes", _core.BODY_BYTES)
+        max_values = options.get("max_body_values", _core.BODY_VALUES)
         try:
-            request_id = _core.frame_request_id(data, self._options.get("max_body_values", _core.BODY_VALUES))
+            request_id = await offload(size, _core.frame_request_id, data, max_values)
         except _core.UIMessageError as error:
             await self._close(_TOO_BIG if isinstance(error, _core.LimitError) else _BAD_FRAME, str(error))
             return
         try:
-            kind, chat_id, first = _core.read_frame(
-                data, self._options.get("max_body_bytes", _core.BODY_BYTES)
-            )
+            kind, chat_id, first = await offload(size, _core.read_frame, data, max_bytes)
             if kind == "abort":
                 self._abort(request_id)
                 return
@@ -143,8 +144,9 @@ class _Connection:
                 )
             start: Callable[[], Awaitable[UIMessageStream | None]] = partial(self._resume, chat_id)
             if kind == "send":
-                sent = parse_chat_request(data, **self._options)
-                start = partial(self._reply, replace(sent, extra=sent.extra.get("body") or {}))
+                fields = await offload(size, parse_served_request, data, options)
+                fields["extra"] = fields["extra"].get("body") or {}
+                start = partial(self._reply, ChatRequest(**fields))
         except _core.UIMessageError as error:
             await self._send_frame("error", request_id, errorText=str(error))
             return
@@ -191,7 +193,7 @@ class _Connection:
             return
         frames = _core.ChunkFrames(request_id, first)
         async for piece in stream.sse(keep_alive=None):
-            for frame in frames.feed(piece):
+            for frame in await offload(len(piece), frames.feed, piece):
                 await self._send(frame)
             if not self._is_open:
                 return

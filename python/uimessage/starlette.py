@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import fields
 from typing import Unpack
 
 try:
@@ -16,9 +15,11 @@ except ImportError as error:
     raise ImportError("uimessage.starlette needs Starlette: pip install 'uimessage[starlette]'") from error
 
 from uimessage import _core
-from uimessage._messages.request import ChatRequest, RequestOptions, parse_chat_request
+from uimessage._messages.request import ChatRequest, RequestOptions, parse_served_request
+from uimessage._offloading import offload
 from uimessage._serving import exits
 from uimessage._serving.headers import UI_MESSAGE_STREAM_HEADERS
+from uimessage._serving.origins import is_own_origin
 from uimessage._streams.ui_stream import UIMessageStream, check_stream
 from uimessage._websocket import serve_websocket
 
@@ -123,8 +124,6 @@ def _answered_with(status_code: int) -> Iterator[None]:
 
 
 class _HTTPChatRequest(ChatRequest):
-    __slots__ = ()
-
     def refusals(self) -> AbstractContextManager[None]:
         return _answered_with(400)
 
@@ -133,9 +132,12 @@ async def read_chat_request(request: Request, **options: Unpack[RequestOptions])
     """Read and check a request, with the options of `parse_chat_request`.
 
     A bad body is an `HTTPException` of 400 that names the place, as is a request that `apply` refuses; a
-    `ConflictError` is a 409. An oversized one is a 413, before it has all been read.
+    `ConflictError` is a 409. An oversized one is a 413, before it has all been read. `allow_system_messages`
+    is `"stored"` by default, so the 400 for a system message may come from `apply`, `Chats` or `messages`.
     """
     exits.watch_signals()  # A signal may come before this worker's first reply has started.
+    if _may_be_forged(request):
+        raise HTTPException(415, "content-type: a request from another site must be application/json")
     limit, pieces, size = options.get("max_body_bytes", _core.BODY_BYTES), [], 0
     try:
         with _answered_with(413):
@@ -147,5 +149,15 @@ async def read_chat_request(request: Request, **options: Unpack[RequestOptions])
     except ClientDisconnect as error:
         raise HTTPException(400, "body: the connection closed before its end") from error
     with _answered_with(400):
-        parsed = parse_chat_request(b"".join(pieces), **options)
-    return _HTTPChatRequest(*(getattr(parsed, field.name) for field in fields(parsed)))
+        return _HTTPChatRequest(
+            **await offload(size, lambda: parse_served_request(b"".join(pieces), options))
+        )
+
+
+def _may_be_forged(request: Request) -> bool:
+    """Whether another site's page sent it in a way that needs no leave from CORS, and so has had none."""
+    headers = request.headers
+    if headers.get("content-type", "").lower().startswith("application/json"):
+        return False
+    is_own = is_own_origin(headers, is_secure=request.scope.get("scheme") == "https")
+    return not (is_own or headers.get("sec-fetch-site") == "same-origin")

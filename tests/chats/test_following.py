@@ -119,10 +119,10 @@ def reply_chunks(dice):
 
 def test_any_series_of_saves_is_followed_to_the_same_message():
     for seed in range(300):
-        dice, saved, follower, sent = random.Random(seed), ui.Assembler(), _core.Follower(None, 7), b""
+        dice, saved, follower, sent = random.Random(seed), ui.Assembler(), _core.Follower(b"[]", 7), b""
         for chunk in reply_chunks(dice):
             saved.add(chunk)
             if dice.random() < 0.4:
-                sent += follower.advance(json.dumps(saved.message), True)
-        sent += follower.advance(json.dumps(saved.message), False)
+                sent += follower.advance(json.dumps(saved.message).encode(), True)
+        sent += follower.advance(json.dumps(saved.message).encode(), False)
         assert assembled(of_sse(sent)) == saved.message, seed

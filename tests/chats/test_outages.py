@@ -8,7 +8,7 @@ import uimessage as ui
 from chat import kinds
 from chats.turns import Held, chunks, load, never, question, says, sql, start, take, texts, until_stored
 from processes import free_port
-from uimessage.chats import Chats, StorageError, _chats, _saver
+from uimessage.chats import Chats, StorageError, _saver, _worker
 from uimessage.testing import Call, ScriptedModel
 
 pytestmark = pytest.mark.packages
@@ -137,7 +137,7 @@ async def test_a_reply_whose_lease_has_lapsed_never_overwrites_the_next_turn(cha
 
 @pytest.mark.parametrize("by", ["stop", "turn"])
 async def test_a_reply_that_does_not_stop_is_overruled(chats, other, url, monkeypatch, by):
-    monkeypatch.setattr(_chats, "STOP_TIMEOUT", 0.2)
+    monkeypatch.setattr(_worker, "STOP_TIMEOUT", 0.2)
     old = await start(chats, [question("u1")], held := Held(), checkpoint_interval=3600)
     sql(url, "UPDATE uimessage_chats SET worker = 'deaf'")
     await (other.stop("c", owner="me") if by == "stop" else take(other, [question("u2")], says("a2")))

@@ -138,6 +138,55 @@ async def test_an_old_tab_brings_back_nothing_that_an_edit_set_aside(chats):
     assert texts((await load(chats)).messages) == ["edited", "new", "u3", "a3"]
 
 
+async def test_a_late_copy_of_an_edit_that_has_been_edited_again_is_a_conflict(chats, other):
+    await take(chats, [U1], says("a1"))
+    for text in ("first edit", "second edit"):
+        await take(chats, [question("u1", text)], says("ok"), {"messageId": "u1"})
+    await take(chats, [U2], says("a2"))
+    before = await load(chats)
+    with pytest.raises(ui.ConflictError, match="this edit has been made"):
+        await start(other, [question("u1", "first edit")], never, {"messageId": "u1"})
+    assert await load(chats) == before
+
+
+async def test_a_late_copy_of_an_edit_gets_the_reply_that_was_regenerated_since(chats):
+    await take(chats, [U1], says("a1"))
+    edit = [question("u1", "edited")]
+    await take(chats, edit, says("first"), {"messageId": "u1"})
+    await take(chats, edit, says("second"), REGENERATE)
+    assert text_of(await take(chats, edit, never, {"messageId": "u1"})) == "second"
+
+
+async def test_an_edit_may_be_made_again_after_put_has_undone_it(chats):
+    for answer in ("first", "second"):
+        await chats.put("c", [U1], owner="me")
+        await take(chats, [question("u1", "edited")], says(answer), {"messageId": "u1"})
+    assert texts((await load(chats)).messages) == ["edited", "second"]
+
+
+async def test_an_old_tab_brings_back_no_question_of_a_deleted_chat(chats, other):
+    shown = await two_turns(chats)
+    await chats.delete("c", owner="me")
+    for messages, body in [(shown[:3], {}), (shown[:3], REGENERATE), (shown[:1], {"messageId": "u1"})]:
+        with pytest.raises(ui.ConflictError, match="deleted"):
+            await start(other, messages, never, body)
+    assert await chats.list(owner="me") == []
+
+    for id in ("u3", "u4"):
+        shown = [question("never arrived"), *shown, question(id)]
+        await take(other, shown, says("ok"))
+        assert texts((await load(chats)).messages) == [id, "ok"]
+        await chats.delete("c", owner="me")
+
+
+async def test_a_deleted_chat_that_is_put_back_goes_on(chats):
+    shown = await two_turns(chats)
+    await chats.delete("c", owner="me")
+    await chats.put("c", shown[:3], owner="me")
+    await take(chats, shown[:3], says("again"))
+    assert texts((await load(chats)).messages) == ["u1", "a1", "u2", "again"]
+
+
 async def test_questions_whose_requests_never_arrived_are_stored_with_the_next(chats):
     first = await take(chats, [U1], says("a1"))
     await take(chats, [U1, first, U2, question("u3")], says("a3"))
@@ -215,3 +264,12 @@ async def test_a_browsers_tool_result_is_stored_and_answered_once(chats, other):
     replies = [await take(worker, [U1, reply], **answer) for worker in (chats, other)]
     assert replies == (await load(chats)).messages[1:] * 2
     assert (calls(replies[0])[0]["output"], text_of(replies[0])) == ("Oslo", "Oslo it is.")
+
+
+async def test_a_browsers_tool_that_reply_was_not_given_fails_the_turn_before_the_model_is_asked(chats):
+    model = ScriptedModel(Call("locate"))
+    stream = await start(
+        chats, [U1], lambda turn: turn.stream_text(model, tools={"locate": ui.Tool()}), on_error=str
+    )
+    assert "locate, so pass it in the tools of Chats.reply" in (await chunks(stream))[-1]["errorText"]
+    assert not model.requests

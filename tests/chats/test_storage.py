@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import sqlite3
 import subprocess
 import sys
 import uuid
+from contextlib import closing
+from dataclasses import asdict
 
 import pytest
 import sqlalchemy
@@ -12,7 +15,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 import uimessage as ui
 from chat import assistant
-from chats.turns import load, never, question, says, sql, start, take, texts
+from chats.turns import chunks, load, never, question, says, sql, start, take, texts
 from uimessage.chats import Chat, Chats, StorageError
 
 pytestmark = pytest.mark.packages
@@ -98,11 +101,49 @@ async def test_put_refuses_a_bad_history_whole(chats):
     assert await chats.list(owner="me") == []
 
 
+async def test_put_refuses_two_messages_with_one_id(chats):
+    with pytest.raises(ui.ValidationError, match=r"^messages\[2\]\.id: "):
+        await chats.put("c", [question("u1"), question("u2"), question("u1", "other")], owner="me")
+    assert await chats.list(owner="me") == []
+
+
+async def test_messages_are_stored_as_text_that_sql_can_search(chats, url):
+    await take(chats, [question("u", "Grüße 😀")], says("Grüße"))
+    assert sql(url, "SELECT role FROM uimessage_messages WHERE json LIKE '%%Grüße 😀%%'") == [("user",)]
+    assert {type(text) for (text,) in sql(url, "SELECT json FROM uimessage_messages")} == {str}
+
+
+async def test_an_sqlite_file_in_utf_16_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "app.db")) as connection:
+        connection.executescript("PRAGMA encoding = 'UTF-16'; CREATE TABLE users (name)")
+    async with Chats(f"sqlite:///{tmp_path}/app.db") as chats:
+        with pytest.raises(StorageError, match="UTF-16"):
+            await load(chats)
+
+
+async def test_load_json_is_the_json_of_load(chats):
+    id = 'a "\0 😀'
+    assert json.loads(await chats.load_json(id, owner="me")) == asdict(Chat(id))
+    await take(chats, [question("u1")], says("a1"), {"id": id})
+    await take(chats, [question("u1", "edited")], never, {"id": id, "messageId": "u1"})
+    chat = await chats.load(id, owner="me")
+    assert (len(chat.replaced), [*chat.unfinished.values()]) == (2, ["failed"])
+    assert json.loads(await chats.load_json(id, owner="me")) == asdict(chat)
+
+
+async def test_what_a_route_changes_in_a_requests_messages_is_what_is_stored(chats):
+    request = ui.parse_chat_request(json.dumps({"id": "c", "message": question("u", "my password")}))
+    request.messages[0]["parts"][0]["text"] = "redacted"
+    await chunks(await chats.reply(request, says("ok"), owner="me"))
+    assert texts((await load(chats)).messages) == ["redacted", "ok"]
+
+
 async def test_delete_erases_every_row(chats, url):
     await take(chats, [question("u1")], says("a1"))
     await take(chats, [question("u1", "edited")], says("a2"), {"messageId": "u1"})
     assert await chats.delete("c", owner="me") is True
     assert sql(url, "SELECT * FROM uimessage_messages") == sql(url, "SELECT * FROM uimessage_chats") == []
+    assert sql(url, "SELECT length(address), questions FROM uimessage_deletions") == [(64, '["u1"]')]
 
 
 async def test_a_turn_writes_as_much_in_a_long_chat_as_in_a_short_one(url):

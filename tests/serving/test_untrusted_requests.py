@@ -1,6 +1,9 @@
 """What `parse_chat_request` lets in."""
 
+import copy
+import dataclasses
 import json
+import pickle
 
 import pytest
 
@@ -121,3 +124,22 @@ def test_size_and_depth_are_limited():
         ui.parse_chat_request(body + " " * (32 << 20))
     with pytest.raises(ui.LimitError, match="nested"):
         ui.parse_chat_request("[" * 100_000)
+
+
+def test_messages_json_is_the_messages_as_they_are_now(parse):
+    request = parse({"messages": [{"id": "u", "role": "user", "content": "hi"}]})
+    assert json.loads(request.messages_json) == [user()]
+    request.messages.append(assistant())
+    assert json.loads(request.messages_json) == [user(), assistant()]
+
+
+def test_a_request_can_be_copied_and_pickled_before_its_messages_are_read(parse):
+    for duplicate in (copy.deepcopy, dataclasses.replace, lambda value: pickle.loads(pickle.dumps(value))):
+        assert duplicate(parse({"id": "c", "message": user()})) == ui.ChatRequest("c", [user()])
+
+
+def test_a_number_that_python_could_not_load_again_never_reaches_a_store():
+    body = json.dumps({"message": user() | {"metadata": [1]}})
+    with pytest.raises(ui.LimitError, match="digits"):
+        ui.parse_chat_request(body.replace("[1]", f"[{'9' * 5000}]"))
+    assert b"[null]" in ui.parse_chat_request(body.replace("[1]", "[1e999]")).messages_json

@@ -1,30 +1,65 @@
 """Checks what a browser sent, and lays it over the stored history."""
 
+import weakref
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 from uimessage import _core
 from uimessage._models.tool import Tool
 from uimessage.types import Messages, UIMessage
 
 Body: TypeAlias = bytes | bytearray | memoryview | str | Mapping[str, Any]
+T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+def keep_with(owner: object, objects: "_core.Untracked[T]") -> T:
+    """Have the garbage collector pass over the objects for as long as `owner` lives, and give them."""
+    weakref.finalize(owner, id, objects).atexit = False
+    return objects.value
+
+
+class _MessagesField:
+    """A field that may be given JSON, and makes objects of it only when it is read."""
+
+    def __set__(self, request: "ChatRequest", messages: list[UIMessage] | bytes) -> None:
+        vars(request)["messages"] = messages
+
+    def __get__(self, request: "ChatRequest | None", _: object = None) -> list[UIMessage]:
+        if request is None:
+            raise AttributeError("messages")  # Which tells `dataclass` that the field has no default.
+        if isinstance(messages := _confirmed_messages(request), bytes):
+            messages = vars(request)["messages"] = keep_with(request, _core.load_untracked(messages))
+        return messages
+
+
+@dataclass(frozen=True, repr=False)
 class ChatRequest:
     """The body of a `useChat` request. Its messages are well formed, but they are the browser's word."""
 
     id: str
     """The chat's id; empty if the body has none."""
-    messages: list[UIMessage]
+    messages: _MessagesField = _MessagesField()
+    """A list of UI messages. They stay JSON until this is first read."""
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = None
     """The message that is edited, regenerated or continued."""
     extra: dict[str, Any] = field(default_factory=dict)
     """The body's other keys, unchecked."""
-    _single: bool = field(default=False, repr=False, compare=False)
+    _single: bool = field(default=False, compare=False)
+    """The body had one `message` in place of `messages`."""
+    _is_unconfirmed: bool = field(default=False, compare=False)
+    """It has system messages, which are allowed only if the stored history has them too."""
+
+    def __repr__(self) -> str:
+        return f"ChatRequest(id={self.id!r}, trigger={self.trigger!r}, message_id={self.message_id!r})"
+
+    @property
+    def messages_json(self) -> bytes:
+        """`messages` as a JSON array. A route that passes this on makes no objects of the history."""
+        return _as_json(_confirmed_messages(self))
 
     def apply(self, stored: Messages | None, *, tools: Mapping[str, Tool] | None = None) -> list[UIMessage]:
         """Return the history to answer from, trusting `stored`, the server's copy.
@@ -34,20 +69,52 @@ class ChatRequest:
         `tools` that have no `execute`. A request that does not fit the history is a `ValidationError`, and
         a `ConflictError` if it is stale.
         """
-        client_tools = None if tools is None else [name for name, t in tools.items() if t.execute is None]
-        history = _core.load_messages([] if stored is None else stored)
-        with self.refusals():
-            return _core.apply_request(self, history, client_tools)
+        stored = [] if stored is None else stored
+        history = _core.apply_request(self, vars(self)["messages"], stored, client_tools(tools))
+        if isinstance(history, Exception):
+            with self.refusals():
+                raise history
+        return keep_with(self, history)
 
     def refusals(self) -> AbstractContextManager[None]:
         """Give a block in which a refusal of this request is raised as its web framework wants it."""
         return nullcontext()
 
 
+def _confirmed_messages(request: ChatRequest) -> list[UIMessage] | bytes:
+    """Give the messages in the form that they have. With no stored history, none can be a system message."""
+    fields = vars(request)
+    if fields["_is_unconfirmed"]:
+        with request.refusals():
+            _core.refuse_unconfirmed(request, fields["messages"])
+    messages: list[UIMessage] | bytes = fields["messages"]
+    return messages
+
+
+def _as_json(messages: list[UIMessage] | bytes) -> bytes:
+    return messages if isinstance(messages, bytes) else _core.dumps(messages)
+
+
+def sent_json(request: ChatRequest) -> bytes:
+    """Give the messages as JSON, for a rule that confirms their system messages itself."""
+    return _as_json(vars(request)["messages"])
+
+
+def confirmed(request: ChatRequest) -> ChatRequest:
+    """Give a request whose system messages have been found in the stored history."""
+    vars(copied := copy(request))["_is_unconfirmed"] = False
+    return copied
+
+
+def client_tools(tools: Mapping[str, Tool] | None) -> list[str] | None:
+    """Name the tools that the browser runs; `None` if the application has given no tools."""
+    return None if tools is None else [name for name, tool in tools.items() if tool.execute is None]
+
+
 class RequestOptions(TypedDict, total=False):
     """The keyword arguments of `parse_chat_request`, for functions that pass them on."""
 
-    allow_system_messages: bool
+    allow_system_messages: bool | Literal["stored"]
     allow_provider_references: bool
     url_schemes: Iterable[str]
     max_body_bytes: int
@@ -57,7 +124,7 @@ class RequestOptions(TypedDict, total=False):
 def parse_chat_request(
     body: Body,
     *,
-    allow_system_messages: bool = False,
+    allow_system_messages: bool | Literal["stored"] = False,
     allow_provider_references: bool = False,
     url_schemes: Iterable[str] = ("https", "http", "data"),
     max_body_bytes: int = _core.BODY_BYTES,
@@ -66,10 +133,18 @@ def parse_chat_request(
     """Check a request's body, or raise `ValidationError` naming the first fault, or `LimitError`.
 
     It refuses system messages, files stored at a provider and URLs of other schemes, since the model
-    would act on those with the server's authority.
+    would act on those with the server's authority. With `allow_system_messages="stored"`, a browser may
+    send back a system message that `apply` or `Chats` then finds in the stored history. Any other is
+    refused there, or when `messages` is read.
     """
     schemes = [url_schemes] if isinstance(url_schemes, str) else list(url_schemes)
     limits = max_body_bytes, max_body_values
     return ChatRequest(
         **_core.parse_request(body, allow_system_messages, allow_provider_references, schemes, *limits)
     )
+
+
+def parse_served_request(body: bytes, options: RequestOptions) -> dict[str, Any]:
+    """Give the fields of a request that our own routes read. They can refuse a system message later."""
+    defaults: RequestOptions = {"allow_system_messages": "stored"}
+    return vars(parse_chat_request(body, **defaults | options))

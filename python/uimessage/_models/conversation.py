@@ -1,6 +1,6 @@
 """The history of a tool loop, which grows by a step at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,23 +9,33 @@ from typing import Any
 
 from uimessage import _core
 from uimessage._awaiting import resolved
-from uimessage._messages.convert import aconvert_to_model_messages, convert_to_model_messages
+from uimessage._messages.convert import HookPlan, convert_json
 from uimessage._models.steps import EarlierStep, Step
 from uimessage._models.tool import Tool, ToolResult
+from uimessage._offloading import offload
 from uimessage.types import Messages, ModelMessage
 
 NOT_CONVERTED = {"type": "error-text", "value": "The tool ran, but its result could not be shown."}
 """Stands for an answer that `to_model_output` never gave. The raw output may be what it was to hide."""
 
 
+async def aconvert_json(messages: bytes, tools: Mapping[str, Tool] | None) -> bytes:
+    """`convert_json`, with hooks that may be async. A large one is done in a thread, but for its hooks."""
+    plan, size = HookPlan(tools, None), len(messages)
+    given, pending = await offload(size, plan.start, messages, False)
+    answers = [await resolved(answer) for answer in pending]
+    return await offload(size, _core.convert_json, given, False, plan, answers)
+
+
 class Conversation:
     """The model sees each step as later turns will: as the conversion of what was sent."""
 
-    __slots__ = ("_answers", "_given", "history", "tools", "unconverted")
+    __slots__ = ("_answers", "_given_count", "_history", "tools", "unconverted")
 
     def __init__(self, messages: Messages, tools: dict[str, Tool]) -> None:
-        self.history = _core.History(messages)
-        self._given = self.history.json
+        # Large objects become JSON in the reply's own task, since the caller's has just had to make them.
+        self._history = (_core.copy_model_messages if _core.is_large(messages) else _core.History)(messages)
+        self._given_count = len(self._history)
         self.tools = tools
         """Every tool that a step has had, for its `to_model_output`."""
         self.unconverted: _core.Transcoder | None = None
@@ -34,9 +44,10 @@ class Conversation:
         """What `to_model_output` gave for each call of that step."""
 
     @property
-    def ends_with_results(self) -> bool:
-        """Whether the last message is the tools'. It makes objects of the whole history."""
-        return [message["role"] for message in _core.load_model_messages(self.history.json)[-1:]] == ["tool"]
+    def history(self) -> _core.History:
+        if not isinstance(self._history, _core.History):
+            self._history = _core.History(self._history)
+        return self._history
 
     def before_last_step(self) -> tuple[list[Step], bytes]:
         """The steps and the history that an earlier reply had before it asked for its last step."""
@@ -60,8 +71,10 @@ class Conversation:
         return not called or any(tool is not None and tool.execute is None for tool in called)
 
     async def add(self, transcript: bytes) -> None:
+        """Put the conversion of a transcript at the end of the history."""
         try:
-            self.history.extend(await aconvert_to_model_messages(transcript, tools=self.tools))
+            history, converted = self.history, await aconvert_json(transcript, self.tools)
+            self._history = await offload(len(history.json) + len(converted), history.extended, converted)
         except Exception as error:
             if hooked := [name for name, tool in self.tools.items() if tool.to_model_output]:
                 error.add_note(f"while calling to_model_output of the tool {' or '.join(hooked)}")
@@ -72,7 +85,7 @@ class Conversation:
         if self.unconverted is None:
             return
         with suppress(Exception):  # The reply does not need them. `added` tells whoever does.
-            await aconvert_to_model_messages(self.unconverted.transcript(), tools=self._through(self._keep))
+            await aconvert_json(self.unconverted.transcript(), self._through(self._keep))
 
     def _through(self, wrapper: Callable[[Any, ToolResult], Any]) -> dict[str, Tool]:
         """The tools, with each `to_model_output` called by way of `wrapper`."""
@@ -105,6 +118,6 @@ class Conversation:
         """The messages that the reply has added."""
         if self.unconverted is not None:
             transcript, tools = self.unconverted.transcript(), self._through(self._recall)
-            self.history.extend(convert_to_model_messages(transcript, tools=tools))
+            self._history = self.history.extended(convert_json(transcript, tools=tools))
             self.unconverted = None
-        return _core.load_model_messages(self.history.json)[len(_core.load_model_messages(self._given)) :]
+        return self.history.messages_from(self._given_count)

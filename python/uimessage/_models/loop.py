@@ -72,7 +72,7 @@ class Loop:
         if not await self._finish_last_reply(relay):
             return "tool-calls"
         # A reply that goes on after an approval or the browser's tool has had its first step.
-        if is_forced(self.plan.tool_choice) and self.conversation.ends_with_results:
+        if is_forced(self.plan.tool_choice) and self.conversation.history.ends_with_results:
             self.plan.tool_choice = None
         for steps_left in reversed(range(self.max_steps)):
             plan = self.plan
@@ -146,7 +146,7 @@ class Loop:
         )
         if plan.tools:
             relay.transcoder.set_tools([*plan.tools])
-        messages, attempts = with_system(plan.system, plan.messages or history.json), Attempts()
+        messages, attempts = await with_system(plan.system, plan.messages or history.json), Attempts()
         request = ModelRequest(messages, plan.definitions, plan.tool_choice, attempts)
         hosted = history.hosted_calls(relay.transcoder)
         calls: list[CheckedCall | None] = []

@@ -8,6 +8,7 @@ from uimessage import _core
 from uimessage._models.model import LanguageModel
 from uimessage._models.steps import Step
 from uimessage._models.tool import Tool
+from uimessage._offloading import offload
 from uimessage.types import ModelMessage, ModelMessages, SystemModelMessage
 
 ToolChoice: TypeAlias = Literal["auto", "none", "required"] | str
@@ -63,13 +64,13 @@ class NextStep:
 
 
 def system_json(system: System | None) -> bytes:
-    """Check a `system` argument, and give the JSON of its messages without the brackets of a list."""
+    """Check a `system` argument, and give its messages as a JSON array."""
     if isinstance(system, str):
-        return _core.dumps({"role": "system", "content": system})
+        return _core.dumps([{"role": "system", "content": system}])
     messages = [system] if isinstance(system, Mapping) else system or []
     if not isinstance(messages, Sequence) or not all(map(_is_system_message, messages)):
         raise TypeError('system is a str, or messages such as {"role": "system", "content": "Be brief."}')
-    return _core.dumps(list(messages))[1:-1] if messages else b""
+    return _core.dumps(list(messages))
 
 
 def _is_system_message(message: object) -> bool:
@@ -80,12 +81,9 @@ def _is_system_message(message: object) -> bool:
     )
 
 
-def with_system(system: bytes, messages: bytes) -> bytes:
+async def with_system(system: bytes, messages: bytes) -> bytes:
     """Put the result of `system_json` at the start of a JSON array, without parsing the array again."""
-    if not system:
-        return messages
-    rest = memoryview(messages)[messages.index(b"[") + 1 :]
-    return b"".join((b"[", system, b"," if b"{" in messages else b"", rest))
+    return messages if system == b"[]" else await offload(len(messages), _core.join_arrays, system, messages)
 
 
 def is_forced(choice: ToolChoice | None) -> bool:

@@ -39,7 +39,7 @@ class Toolbox:
         self, tools: Mapping[str, Tool], context: object, approvals: Approvals | None, relay: Relay
     ) -> None:
         self._tools, self._context, self._approvals = tools, context, approvals
-        self._write, self._scope = relay.transcoder.write, relay.scope
+        self._transcoder, self._write, self._scope = relay.transcoder, relay.transcoder.write, relay.scope
         self._seconds, self._late_results = relay.timeout.tool, relay.late_results
 
     def _describe(self, error: BaseException) -> str:
@@ -143,7 +143,7 @@ class Toolbox:
         call = checked.call
         try:
             with tracing.tool_span(call, checked.tool) as record:
-                self._send_output(call, output := await self._execute(checked, holders))
+                await self._send_result(call, output := await self._execute(checked, holders))
                 record(output)
         except (Exception, asyncio.CancelledError) as error:
             # A CancelledError is a failure if it came from something that the tool awaited.
@@ -197,19 +197,29 @@ class Toolbox:
             if inspect.iscoroutine(output := result.result()):
                 output.close()  # The function only made the work, which now never starts.
             elif not (inspect.isawaitable(output) or inspect.isasyncgen(output)):
-                self._send_output(call, output)
+                self._write(_output_chunk(call, output))
         except UnfinishedError:
             pass
         except Exception as error:
             self.fail(call, self._describe(error))
 
-    def _send_output(self, call: Chunk, output: object, **more: object) -> None:
-        chunk = {"type": "tool-output-available", "toolCallId": call["toolCallId"], "output": output}
-        self._write(chunk | more)
+    async def _send_result(self, call: Chunk, output: object) -> None:
+        """Send an output. A large one is encoded in one turn of the event loop, and sent in the next."""
+        if not _core.is_large(chunk := _output_chunk(call, output)):
+            return self._write(chunk)
+        json = _core.dumps(chunk)
+        try:
+            await asyncio.sleep(0)
+        finally:  # The tool has run, so a stop must not lose its result.
+            self._transcoder.write_json(json)
 
     async def _send_progress(self, call: Chunk, limit: asyncio.Timeout, output: object) -> bool:
         if limit.expired():
             return False
-        self._send_output(call, output, preliminary=True)
+        self._write(_output_chunk(call, output) | {"preliminary": True})
         await self._scope.drain()
         return self._scope.phase is Phase.RUNNING
+
+
+def _output_chunk(call: Chunk, output: object) -> Chunk:
+    return {"type": "tool-output-available", "toolCallId": call["toolCallId"], "output": output}

@@ -12,6 +12,8 @@ from uimessage.types import Messages
 class Settings:
     originals: Messages | None
     draft: _core.Draft
+    untracked: object
+    """Keeps the garbage collector from walking the original messages while the reply lasts."""
     on_error: Callable[[BaseException], str] | None
     on_step_end: Callable[[StepEndEvent], object] | None
     on_checkpoint: Callable[[CheckpointEvent], object] | None

@@ -147,13 +147,15 @@ def make_settings(
         raise ValueError("checkpoint_interval and finish_timeout are positive numbers of seconds")
     if not isinstance(message_id := (generate_id or writer.generate_id)(), str):
         raise TypeError(f"generate_id must return a str, not {type(message_id).__name__}")
-    latest = original_messages
+    latest, untracked = original_messages, None
     if not isinstance(original_messages, bytes | str | None):
+        untracked = _core.Untracked(original_messages)
         original_messages = _core.load_messages(original_messages)  # A copy, since the list may change.
         latest = original_messages[-1:]
     return Settings(
         originals=original_messages,
         draft=_core.Draft(latest, message_id, generate_id is not None, client_version),
+        untracked=untracked,
         on_error=on_error,
         on_step_end=on_step_end,
         on_checkpoint=on_checkpoint,

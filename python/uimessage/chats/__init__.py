@@ -7,7 +7,7 @@ except ImportError as error:
 
 from uimessage._streams.ui_stream import ReplyOptions
 from uimessage.chats._chats import Chats
-from uimessage.chats._database import StorageError
+from uimessage.chats._errors import StorageError
 from uimessage.chats._records import Chat, ChatSummary, Name, Status
 from uimessage.chats._tables import metadata
 from uimessage.chats._turn import Answer, Turn

@@ -6,42 +6,28 @@ where an async driver makes several for each statement, and it ties nothing to a
 
 import asyncio
 import os
-import sqlite3
 import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    SingletonThreadPool,
-    StaticPool,
-    create_engine,
-    event,
-    make_url,
-)
-from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy import URL, Connection, Engine, SingletonThreadPool, StaticPool
+from sqlalchemy.exc import DBAPIError
 
 from uimessage import UIMessageError
 from uimessage.chats import _tables
-
-if TYPE_CHECKING:
-    from sqlalchemy.ext.asyncio import AsyncEngine
+from uimessage.chats._engines import CONNECTIONS, Source, engine_for
+from uimessage.chats._errors import StorageError
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Source: TypeAlias = "str | URL | Engine | AsyncEngine"
 
 TIMEOUT = 10.0
 """Seconds for one transaction, with its wait for a connection."""
-CONNECTIONS = 8
 
-_ISOLATION = {"sqlite": "SERIALIZABLE", "postgresql": "READ COMMITTED"}
 _BEGIN_WRITING = {
     # Takes the write lock before anything is read, whichever way the engine begins its transactions.
     "sqlite": "UPDATE uimessage_settings SET value = value WHERE 0",
@@ -49,34 +35,14 @@ _BEGIN_WRITING = {
     "postgresql": "SELECT set_config('idle_in_transaction_session_timeout', '5s', true),"
     " set_config('lock_timeout', '8s', true)",
 }
-_LIBPQ_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "10000", "client_encoding": "utf8"}
-
-
-class StorageError(UIMessageError):
-    """The database failed, or did not answer. The driver's exception is the cause."""
-
-    public_message = "The chat could not be saved."
-
-    @property
-    def is_outage(self) -> bool:
-        """Whether the database was out of reach, as opposed to refusing one statement."""
-        cause = self.__cause__
-        return isinstance(cause, OperationalError | InterfaceError) or not isinstance(cause, DBAPIError)
 
 
 class Database:
     def __init__(self, source: Source) -> None:
-        self._is_ours = isinstance(source, str | URL)
-        engine = _create_engine(make_url(source)) if isinstance(source, str | URL) else source
-        if not hasattr(engine, "dialect"):
-            raise TypeError(f"database is a URL or an SQLAlchemy engine, not {type(engine).__name__}")
-        self._dialect = _checked(engine.dialect.name)
-        if not self._is_ours:
-            # An engine that commits each statement, or reads from a snapshot, would defeat the row locks.
-            engine = engine.execution_options(isolation_level=_ISOLATION[self._dialect])
-        elif isinstance(engine, Engine):
+        self._engine = engine = engine_for(source)
+        self._is_ours, self._dialect = isinstance(source, str | URL), engine.dialect.name
+        if self._is_ours and isinstance(engine, Engine):
             weakref.finalize(self, engine.dispose)
-        self._engine = engine
         self._settings: dict[str, str] = {}
         self._async_lock: AbstractAsyncContextManager[object] = (
             asyncio.Lock() if self._dialect == "sqlite" else nullcontext()
@@ -120,7 +86,7 @@ class Database:
         try:
             async with asyncio.timeout(TIMEOUT):
                 if not self._settings:
-                    self._settings = _checked_version(await self._transact(self._writers, _tables.prepare))
+                    self._settings = await self._transact(self._writers, _tables.prepare)
                 try:
                     return await self._transact(threads, work)
                 except DBAPIError as error:
@@ -177,53 +143,3 @@ def _in_thread(threads: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Fu
 def _commit(engine: Engine, work: Callable[[Connection], T]) -> T:
     with engine.begin() as connection:
         return work(connection)
-
-
-def _checked(dialect: str) -> str:
-    if dialect not in _ISOLATION:
-        raise ValueError(f"chats are stored in SQLite or PostgreSQL, not {dialect}; try sqlite:///chats.db")
-    return dialect
-
-
-def _checked_version(settings: dict[str, str]) -> dict[str, str]:
-    if settings["version"] != _tables.VERSION:
-        found, known = settings["version"], _tables.VERSION
-        raise StorageError(f"the chats' schema is version {found}, not {known}; upgrade uimessage")
-    return settings
-
-
-def _create_engine(url: URL) -> "Engine | AsyncEngine":
-    # Each transaction is committed or rolled back, so a connection needs no reset.
-    options: dict[str, Any] = {"hide_parameters": True, "pool_reset_on_return": None}
-    if url.drivername in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+psycopg")
-    if _checked(url.get_backend_name()) == "sqlite":
-        if url.database in (None, "", ":memory:") or url.query.get("mode") == "memory":
-            options["poolclass"] = StaticPool
-        engine = create_engine(
-            url.set(drivername="sqlite"), connect_args={"check_same_thread": False}, **options
-        )
-        event.listen(engine, "connect", _use_write_ahead_log)
-        return engine
-    options |= {"pool_size": CONNECTIONS, "isolation_level": _ISOLATION["postgresql"]}
-    if url.get_dialect().is_async:
-        from sqlalchemy.ext.asyncio import create_async_engine
-
-        return create_async_engine(url, **options)
-    if url.get_driver_name().startswith("psycopg"):
-        url = url.set(query=_LIBPQ_DEFAULTS | dict(url.query))
-    try:
-        return create_engine(url, **options)
-    except ImportError as error:
-        raise ImportError("PostgreSQL needs a driver: pip install 'uimessage[postgresql]'") from error
-
-
-def _use_write_ahead_log(connection: sqlite3.Connection, _: object) -> None:
-    """Readers then never wait for the writer, and a commit is one sync of the disk."""
-    try:
-        connection.execute("PRAGMA journal_mode = WAL")
-    except sqlite3.OperationalError as error:
-        # Workers that start together race to switch a new file, and the winner switches it for all.
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-    connection.execute("PRAGMA synchronous = FULL")

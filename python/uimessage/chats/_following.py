@@ -5,11 +5,15 @@ from collections.abc import AsyncGenerator
 from time import monotonic
 from typing import Literal
 
-from uimessage import UIMessage, UIMessageStream, _core, create_ui_message_stream, encode_sse, from_sse
+from uimessage import UIMessageStream, _core, create_ui_message_stream, encode_sse, from_sse
+from uimessage._offloading import offload
 from uimessage.chats import _reads
-from uimessage.chats._database import Database, StorageError
+from uimessage.chats._database import Database
+from uimessage.chats._errors import StorageError
 from uimessage.chats._records import Address
 from uimessage.chats._saver import SAVE_TIMEOUT, TICK
+
+NOTHING_SHOWN = b"[]"
 
 _ENDINGS = {
     "completed": encode_sse({"type": "finish"}),
@@ -22,10 +26,10 @@ def follow(
     database: Database,
     address: Address,
     reply: int,
-    shown: UIMessage | None,
+    shown: bytes,
     client_version: Literal[5, 6, 7],
 ) -> UIMessageStream:
-    """The chunks that bring a browser from `shown`, its copy of the reply, to the reply's end."""
+    """Give the chunks that bring a browser to a reply's end. `shown` is a list of its copy, if it has one."""
 
     async def events() -> AsyncGenerator[bytes, None]:
         follower, last_json, heard_at = _core.Follower(shown, client_version), None, monotonic()
@@ -37,7 +41,7 @@ def follow(
                     raise
             else:
                 if json is not None and (json != last_json or status != "streaming"):
-                    yield follower.advance(json, status == "streaming")
+                    yield await offload(len(json), follower.advance, json, status == "streaming")
                 if status != "streaming":
                     yield _ENDINGS[status]
                     return
@@ -46,6 +50,6 @@ def follow(
 
     return create_ui_message_stream(
         lambda writer: writer.merge(from_sse(events())),
-        original_messages=None if shown is None else [shown],
+        original_messages=None if shown == NOTHING_SHOWN else shown,
         client_version=client_version,
     )

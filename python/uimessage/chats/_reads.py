@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, and_, bindparam, case, select
 
+from uimessage import _core
 from uimessage.chats._records import Address, ChatSummary, Status, unescape_name
-from uimessage.chats._tables import Now, chats, messages
+from uimessage.chats._sql import AS_BYTES, Now, Utf8
+from uimessage.chats._tables import chats, messages
 
 AT_ADDRESS = and_(chats.c.owner == bindparam("owner"), chats.c.id == bindparam("id"))
+
+JSON = Utf8(messages.c.json).label("json")
 
 STATUS = case((chats.c.lease < Now(), "failed"), else_=chats.c.status).label("status")
 """The last reply's status. One whose worker has stopped renewing its lease has failed."""
@@ -21,18 +25,20 @@ _MESSAGE_STATUS = case(
 ).label("message_status")
 
 _CHAT = (
-    select(STATUS, _MESSAGE_STATUS, messages.c.replaced_by, messages.c.json)
+    select(STATUS, _MESSAGE_STATUS, messages.c.replaced_by, JSON)
     .outerjoin_from(chats, messages, messages.c.chat == chats.c.key)
     .where(AT_ADDRESS)
     .order_by(messages.c.number)
+    .execution_options(**AS_BYTES)
 )
 _LAST_TURN = select(chats.c.turn, chats.c.reply, STATUS).where(AT_ADDRESS)
 _REPLY = (
-    select(_MESSAGE_STATUS, messages.c.json)
+    select(_MESSAGE_STATUS, JSON)
     .join_from(chats, messages, messages.c.chat == chats.c.key)
     .where(AT_ADDRESS, messages.c.number == bindparam("number"))
+    .execution_options(**AS_BYTES)
 )
-STOPS = select(chats.c.turn).where(chats.c.worker == bindparam("worker"), chats.c.stop.is_not(None))
+_STOPS = select(chats.c.turn).where(chats.c.worker == bindparam("worker"), chats.c.stop.is_not(None))
 
 
 class LastTurn(NamedTuple):
@@ -42,27 +48,28 @@ class LastTurn(NamedTuple):
     status: Status | None
 
 
-class StoredChat(NamedTuple):
-    status: Status | None
-    messages: bytes
-    statuses: list[Status | None]
-    """Of each message."""
-    replaced: bytes
-
-
-def json_array(items: Iterable[str]) -> bytes:
-    return f"[{','.join(items)}]".encode()
-
-
-def chat(connection: Connection, address: Address) -> StoredChat:
+def chat_json(connection: Connection, address: Address) -> bytes:
+    """Give the fields of a `Chat` as a JSON object."""
     rows = connection.execute(_CHAT, address._asdict()).all()
     current = [row for row in rows if row.json is not None and row.replaced_by is None]
-    return StoredChat(
-        rows[0].status if rows else None,
-        json_array(row.json for row in current),
-        [row.message_status for row in current],
-        json_array(row.json for row in rows if row.json is not None and row.replaced_by is not None),
-    )
+    replaced = [row for row in rows if row.json is not None and row.replaced_by is not None]
+    unfinished = [row for row in current if row.message_status not in (None, "completed")]
+    ids = _core.message_ids([row.json for row in unfinished])
+    fields = {
+        b'{"id":"': [address.id.encode()],
+        b'","messages":[': _with_commas(row.json for row in current),
+        b'],"status":': [_core.dumps(rows[0].status if rows else None)],
+        b',"replaced":[': _with_commas(row.json for row in replaced),
+        b'],"unfinished":': [
+            _core.dumps({id: row.message_status for id, row in zip(ids, unfinished, strict=True)})
+        ],
+    }
+    # One join makes the only copy, and releases the GIL for a large one.
+    return b"".join([*(piece for key, value in fields.items() for piece in (key, *value)), b"}"])
+
+
+def _with_commas(items: Iterable[bytes]) -> list[bytes]:
+    return [piece for item in items for piece in (b",", item)][1:]
 
 
 def last_turn(connection: Connection, address: Address) -> LastTurn:
@@ -70,7 +77,7 @@ def last_turn(connection: Connection, address: Address) -> LastTurn:
     return LastTurn(None, 0, None) if row is None else LastTurn(*row)
 
 
-def reply(connection: Connection, address: Address, number: int) -> tuple[Status, str | None]:
+def reply(connection: Connection, address: Address, number: int) -> tuple[Status, bytes | None]:
     """A reply's status, and its JSON once it has been saved. One whose chat was deleted is aborted."""
     row = connection.execute(_REPLY, address._asdict() | {"number": number}).first()
     return ("aborted", None) if row is None else (row.message_status or "completed", row.json)
@@ -78,7 +85,7 @@ def reply(connection: Connection, address: Address, number: int) -> tuple[Status
 
 def stops(connection: Connection, worker: str) -> list[str]:
     """The turns of a worker that it has been asked to stop."""
-    return list(connection.scalars(STOPS, {"worker": worker}))
+    return list(connection.scalars(_STOPS, {"worker": worker}))
 
 
 def summaries(connection: Connection, owner: str, limit: int | None, offset: int) -> list[ChatSummary]:

@@ -15,7 +15,7 @@ NAME_BYTES = 1000
 """An owner and an id share one index entry, which PostgreSQL limits to 2,704 bytes."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Chat:
     """A stored chat. An unknown one is empty."""
 

@@ -19,9 +19,9 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.schema import CreateIndex, CreateTable
-from sqlalchemy.sql.functions import FunctionElement
+
+from uimessage.chats._errors import StorageError
 
 VERSION = "1"
 _CREATION_LOCK = int.from_bytes(b"uimessag")
@@ -69,8 +69,16 @@ messages = Table(
     Column("role", Text, nullable=False),
     Column("status", Text),
     Column("replaced_by", Text),
+    Column("request", Text),
     # Text, because `jsonb` refuses NUL and reorders keys.
     Column("json", Text),
+)
+
+deletions = Table(
+    "uimessage_deletions",
+    metadata,
+    Column("address", Text, primary_key=True),
+    Column("questions", Text, nullable=False),
 )
 
 claims = Table(
@@ -79,23 +87,6 @@ claims = Table(
     Column("approval", Text, primary_key=True),
     Column("expires_at", Double, nullable=False, index=True),
 )
-
-
-class Now(FunctionElement[float]):
-    """Seconds since 1970 by the database's clock, so that workers' clocks need not agree."""
-
-    type = Double()
-    inherit_cache = True
-
-
-@compiles(Now, "sqlite")
-def _now_in_sqlite(*_: object, **__: object) -> str:
-    return "((julianday('now') - 2440587.5) * 86400.0)"
-
-
-@compiles(Now, "postgresql")
-def _now_in_postgresql(*_: object, **__: object) -> str:
-    return "date_part('epoch', clock_timestamp())"
 
 
 def insert_if_new(connection: Connection, table: Table, **values: object) -> bool:
@@ -110,6 +101,8 @@ def prepare(connection: Connection) -> dict[str, str]:
     if "version" not in (found := _read_settings(connection)):
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(_CREATION_LOCK)))
+        elif connection.exec_driver_sql("PRAGMA encoding").scalar() != "UTF-8":
+            raise StorageError("the SQLite file is in UTF-16; give the chats a file of their own")
         for table in metadata.sorted_tables:
             connection.execute(CreateTable(table, if_not_exists=True))
             for index in table.indexes:
@@ -117,6 +110,10 @@ def prepare(connection: Connection) -> dict[str, str]:
         insert_if_new(connection, settings, name="secret", value=secrets.token_hex(32))
         insert_if_new(connection, settings, name="version", value=VERSION)
         found = _read_settings(connection)
+    if found["version"] != VERSION:
+        raise StorageError(
+            f"the chats' schema is version {found['version']}, not {VERSION}; upgrade uimessage"
+        )
     return found
 
 

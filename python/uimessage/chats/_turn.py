@@ -1,6 +1,7 @@
 """What `answer` is given."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from inspect import iscoroutinefunction
 from typing import Any, TypeAlias
 
@@ -12,10 +13,12 @@ from uimessage import (
     UIMessage,
     UIMessageStreamWriter,
     _core,
-    aconvert_to_model_messages,
     convert_json,
     stream_text,
 )
+from uimessage._messages.convert import checked_tools
+from uimessage._messages.request import client_tools
+from uimessage._models.conversation import aconvert_json
 from uimessage.providers import LanguageModel
 from uimessage.types import ModelMessages
 
@@ -32,42 +35,63 @@ class Turn:
         writer: UIMessageStreamWriter,
         tools: Mapping[str, Tool] | None,
         approvals: Approvals,
-        converted: ModelMessages | None = None,
+        converted: bytes | None = None,
     ) -> None:
         self.request, self.writer, self.tools = request, writer, tools
         self.approvals = approvals
         """Signs this chat's approvals, and lets each be used once, on any worker."""
         self._history, self._converted = history, converted
-        self._messages: list[UIMessage] | None = None
+        self._messages: _core.Untracked[list[UIMessage]] | None = None
 
     @property
     def messages(self) -> list[UIMessage]:
         """The stored history with the request applied. Changing it changes only what `stream_text` sends."""
         if self._messages is None:
-            self._messages = _core.load_messages(self._history)
-        return self._messages
+            self._messages = _core.load_untracked(self._history)
+        return self._messages.value
 
     def stream_text(
         self, model: LanguageModel, model_messages: ModelMessages | None = None, **options: Any
     ) -> ModelStream:
         """`uimessage.stream_text` with this turn's history, tools and approvals, unless others are given."""
         options = {"tools": self.tools, "approvals": self.approvals} | options
+        self._check_browser_tools(options["tools"])
         if model_messages is None:
             model_messages = self._model_messages(options["tools"])
         return stream_text(model, model_messages, **options)
 
+    def _check_browser_tools(self, tools: Mapping[str, Tool] | None) -> None:
+        """Refuse a tool of the browser's whose results `reply` would not take."""
+        for name in client_tools(tools and checked_tools(tools)) or ():
+            if name not in (self.tools or ()):
+                raise TypeError(
+                    f"the browser runs the tool {name}, so pass it in the tools of Chats.reply too"
+                )
+
     def _model_messages(self, tools: Mapping[str, Tool] | None) -> ModelMessages:
-        if self._converted is not None and self._messages in (None, _core.load_messages(self._history)):
+        messages = None if self._messages is None else self.messages
+        if _has_async_hook(self.tools):
+            is_current = messages is None or messages == _core.load_messages(self._history)
+        else:
+            is_current = messages is None and tools is self.tools
+        if is_current and self._converted is not None:
             return self._converted
-        return convert_json(self._history if self._messages is None else self._messages, tools=tools)
+        return convert_json(self._history if messages is None else messages, tools=tools)
 
 
 Answer: TypeAlias = Callable[[Turn], object]
 """Writes a turn's reply, or returns a source of its chunks. It may be async."""
 
 
-async def convert_ahead(history: bytes, tools: Mapping[str, Tool] | None) -> ModelMessages | None:
-    """The model messages, if a tool converts its output with an async hook, which `Turn` cannot await."""
-    if tools and any(iscoroutinefunction(tool.to_model_output) for tool in tools.values()):
-        return await aconvert_to_model_messages(history, tools=tools)
+def _has_async_hook(tools: Mapping[str, Tool] | None) -> bool:
+    return any(iscoroutinefunction(tool.to_model_output) for tool in (tools or {}).values())
+
+
+async def convert_ahead(history: bytes, tools: Mapping[str, Tool] | None) -> bytes | None:
+    """Convert a history that `Turn`, which cannot await, should not: for an async hook, or for its size."""
+    if _has_async_hook(tools):
+        return await aconvert_json(history, tools)
+    if len(history) >= _core.LARGE_BYTES:
+        with suppress(Exception):  # It is raised again if the answer needs the conversion.
+            return await aconvert_json(history, tools)
     return None

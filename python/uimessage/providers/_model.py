@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from uimessage import _core
 from uimessage._models.model import ModelRequest, Response
 from uimessage._models.provider_error import ProviderError
+from uimessage._offloading import offload
 from uimessage.providers._endpoint import Endpoint
 from uimessage.providers._service import MissingSetting, Service
 from uimessage.providers._vendor import VendorClient, is_async
@@ -92,14 +93,15 @@ class BaseModel(ABC):
         Only the provider knows that a signature no longer holds or that a URL has expired, and either would
         otherwise fail every later turn of the chat.
         """
-        body = self._body(request)
+        size = len(request.messages_json)
+        body = await offload(size, self._body, request)
         try:
             return await stack.enter_async_context(self._post(body))
         except ProviderError as refusal:
             if not _is_about_content(refusal):
                 raise
             for omit, omitted in OMISSIONS.items():
-                body, refused = self._body(request, omit), body
+                body, refused = await offload(size, self._body, request, omit), body
                 if body == refused:
                     continue
                 try:

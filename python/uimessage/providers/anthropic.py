@@ -54,7 +54,7 @@ class Model(BaseModel):
 
     def _added_headers(self, body: bytes, headers: Mapping[str, object]) -> dict[str, str]:
         # Inside a JSON string these quotes would be escaped, so no user's text matches.
-        if b'"block_binding":{' not in body:
+        if not _core.has_text(body, b'"block_binding":{'):
             return {}
         given = headers.get("anthropic-beta") or self.settings.get("betas") or ()
         betas = (

@@ -12,6 +12,7 @@ mod encode;
 mod error;
 mod fit;
 mod inlet;
+mod large;
 mod main_thread;
 mod messages;
 mod models;
@@ -22,6 +23,7 @@ mod serving;
 mod signal;
 mod string_cache;
 mod strings;
+mod untracked;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -50,6 +52,8 @@ mod _core {
     #[pymodule_export]
     use crate::inlet::{Draft, Inlet, load_reply};
     #[pymodule_export]
+    use crate::large::is_large;
+    #[pymodule_export]
     use crate::main_thread::call_in_main_thread;
     #[pymodule_export]
     use crate::messages::{apply_schemas, convert, convert_json, hook_calls, load_messages, validate};
@@ -57,9 +61,13 @@ mod _core {
     use crate::pieces::Pieces;
     #[pymodule_export]
     use crate::signal::{Signal, call_and_wake};
+    #[pymodule_export]
+    use crate::untracked::{Untracked, load_untracked};
 
     #[pymodule_export]
     const EVENT_BYTES: usize = uimessage_core::limits::EVENT_BYTES;
+    #[pymodule_export]
+    const LARGE_BYTES: usize = crate::large::LARGE_BYTES;
     #[pymodule_export]
     const REPLY_BYTES: usize = uimessage_core::limits::REPLY_BYTES;
     #[pymodule_export]

@@ -3,38 +3,79 @@
 use std::collections::HashMap;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
-use uimessage_core::json::{Kind, Source, Value, utf8};
+use pyo3::types::{PyBytes, PyDict, PyList};
+use uimessage_core::json::{Document, Kind, Source, Value, utf8};
 use uimessage_core::model::pending::{self, OpenCall, Stage};
-use uimessage_core::{Place, Result, messages};
+use uimessage_core::{Place, Result, messages, model};
 
 use super::transcoder::Transcoder;
-use crate::arguments::{self, with_value};
-use crate::build::loads;
+use crate::arguments;
+use crate::build::{loads, to_python};
 use crate::error::Fallible;
+use crate::large::{self, detached};
+use crate::object::Object;
 
 #[pyclass(module = "uimessage._core")]
 pub struct History {
     #[pyo3(get)]
     json: Py<PyBytes>,
-    open: Vec<OpenCall>,
+    outline: Outline,
     /// The transcript begins with calls that the history already has, as a place for their results.
     has_carried: bool,
 }
 
-/// The open calls of some messages, and their JSON unless it is what was given.
-fn read<S: Source>(input: &Value<S>, is_json: bool) -> Result<(Vec<OpenCall>, Option<String>)> {
-    let open = pending::open_calls(input)?;
-    if is_json && input.kind() == Kind::Array {
-        return Ok((open, None));
+/// What the loop needs to know of the messages.
+struct Outline {
+    open: Vec<OpenCall>,
+    count: usize,
+    ends_with_results: bool,
+}
+
+impl Outline {
+    fn of<S: Source>(input: &Value<S>) -> Result<Self> {
+        let (open, list) = (pending::open_calls(input)?, messages::list(input)?);
+        let ends_with_results = list.items().last().is_some_and(|last| last.get("role").is("tool"));
+        Ok(Self { open, count: list.items().count(), ends_with_results })
     }
-    Ok((open, Some(messages::list(input)?.to_json().at("messages")?)))
+}
+
+/// A list of messages as it is, unchecked. Writing it refuses what is nested too deep.
+fn unchecked<'py>(messages: &Bound<'py, PyAny>) -> Result<Value<Object<'py>>> {
+    match messages.is_instance_of::<PyList>() {
+        true => Ok(Value::Source(Object(messages.clone()))),
+        false => arguments::objects(messages).at("messages"),
+    }
+}
+
+/// Checked model messages with dicts of their own for each message and part, but the same payloads.
+#[pyfunction]
+pub fn copy_model_messages<'py>(messages: &Bound<'py, PyAny>) -> Fallible<Bound<'py, PyAny>> {
+    let input = unchecked(messages)?;
+    model::history(&input)?;
+    let copy = |message: Value<Object<'py>>| {
+        let content = message.get("content");
+        let parts = || content.items().map(|part| part.entries().collect::<Value<_>>()).collect();
+        message.with("content", if content.kind() == Kind::Array { parts() } else { content.clone() })
+    };
+    to_python(messages.py(), &messages::list(&input)?.items().map(copy).collect())
+}
+
+/// Two JSON arrays as one, with no parsing.
+#[pyfunction]
+pub fn join_arrays<'py>(py: Python<'py>, first: &[u8], second: &[u8]) -> Fallible<Bound<'py, PyBytes>> {
+    let (first, second) =
+        detached(py, first.len() + second.len(), || -> Result<_> { Ok((utf8(first)?, utf8(second)?)) })?;
+    let [first, second] =
+        [first, second].map(|array| array.trim().strip_prefix('[')?.strip_suffix(']').map(str::trim));
+    let (first, second) = (first.unwrap_or_default(), second.unwrap_or_default());
+    let comma = if first.is_empty() || second.is_empty() { "" } else { "," };
+    Ok(large::join(py, &["[", first, comma, second, "]"])?)
 }
 
 impl History {
     /// Gives the transcript a part for each open call that is chosen.
     fn carry(&mut self, transcoder: &mut Transcoder, chosen: fn(Stage) -> bool) -> Result<Vec<&OpenCall>> {
-        let calls: Vec<_> = self.open.iter().filter(|call| chosen(call.stage)).collect();
+        let calls: Vec<_> = self.outline.open.iter().filter(|call| chosen(call.stage)).collect();
         self.has_carried = !calls.is_empty();
         calls.iter().try_for_each(|call| transcoder.note(&call.chunk)).map(|()| calls)
     }
@@ -44,18 +85,55 @@ impl History {
 impl History {
     #[new]
     fn new(messages: &Bound<'_, PyAny>) -> Fallible<Self> {
-        let given = messages.cast::<PyBytes>().ok();
-        let (open, json) = with_value!(messages, "messages", |input| read(&input, given.is_some())?);
-        let json = match (json, given) {
-            (None, Some(given)) => given.clone(),
-            (json, _) => PyBytes::new(messages.py(), json.unwrap_or_default().as_bytes()),
+        let py = messages.py();
+        let (outline, json) = match arguments::bytes_of(messages) {
+            Some(bytes) => {
+                let given = messages.cast::<PyBytes>().ok();
+                let may_share = given.is_some();
+                let (outline, list) = detached(py, bytes.len(), || -> Result<_> {
+                    let document = arguments::parse(&bytes).at("messages")?;
+                    let input = document.value();
+                    let outline = Outline::of(&input)?;
+                    let is_shared = may_share && input.kind() == Kind::Array;
+                    Ok((outline, (!is_shared).then(|| messages::list(&input)?.to_json()).transpose()?))
+                })?;
+                match (list, given) {
+                    (None, Some(given)) => (outline, given.clone()),
+                    (list, _) => (outline, large::bytes(py, list.unwrap_or_default())?),
+                }
+            }
+            None => {
+                let input = unchecked(messages)?;
+                let outline = Outline::of(&input)?;
+                (outline, large::bytes(py, messages::list(&input)?.to_json().at("messages")?)?)
+            }
         };
-        Ok(Self { json: json.unbind(), open, has_carried: false })
+        Ok(Self { json: json.unbind(), outline, has_carried: false })
+    }
+
+    fn __len__(&self) -> usize {
+        self.outline.count
+    }
+
+    /// Whether the last message is the tools'.
+    #[getter]
+    fn ends_with_results(&self) -> bool {
+        self.outline.ends_with_results
+    }
+
+    /// The messages from a position on, as objects.
+    fn messages_from<'py>(&self, py: Python<'py>, start: usize) -> Fallible<Bound<'py, PyAny>> {
+        to_python(py, &arguments::parse(self.json.as_bytes(py))?.value().items().skip(start).collect())
     }
 
     /// The chunk of each earlier call whose result this reply may bring.
     fn carried_calls<'py>(&self, py: Python<'py>) -> Fallible<Vec<Bound<'py, PyAny>>> {
-        self.open.iter().filter(|call| call.stage.is_carried()).map(|call| loads(py, &call.chunk)).collect()
+        self.outline
+            .open
+            .iter()
+            .filter(|call| call.stage.is_carried())
+            .map(|call| loads(py, &call.chunk))
+            .collect()
     }
 
     /// The user's decisions that are still to be carried out.
@@ -83,16 +161,18 @@ impl History {
 
     /// Whether a call still waits for the browser. `tools` says of each tool whether the browser runs it.
     fn awaits_browser(&self, tools: HashMap<String, bool>) -> bool {
-        self.open.iter().any(|call| call.awaits_browser(tools.get(&call.name).copied()))
+        self.outline.open.iter().any(|call| call.awaits_browser(tools.get(&call.name).copied()))
     }
 
-    /// Add the conversion of a transcript.
-    fn extend(&mut self, added: &Bound<'_, PyAny>) -> Fallible<()> {
-        let py = added.py();
-        let added = pending::new_messages(&arguments::objects(added)?, self.has_carried);
-        let json = pending::append(utf8(self.json.as_bytes(py))?, &added).at("messages")?;
-        self.open = pending::open_calls(&arguments::parse(json.as_bytes())?.value())?;
-        self.json = PyBytes::new(py, json.as_bytes()).unbind();
-        Ok(())
+    /// This history and the conversion of a transcript, as a new one.
+    fn extended(&self, py: Python<'_>, converted: &[u8]) -> Fallible<Self> {
+        let (own, has_carried) = (self.json.as_bytes(py), self.has_carried);
+        let (outline, json) = detached(py, own.len() + converted.len(), || -> Result<_> {
+            let converted = arguments::parse(converted).at("messages")?;
+            let json = pending::append(utf8(own)?, &pending::new_messages(&converted.value(), has_carried))?;
+            let outline = Outline::of(&Document::parse(&json)?.value())?;
+            Ok((outline, json))
+        })?;
+        Ok(Self { json: large::bytes(py, json)?.unbind(), outline, has_carried })
     }
 }

@@ -15,6 +15,7 @@ use crate::arguments::{self, with_value};
 use crate::build::to_python;
 use crate::encode::{Halves, write_json};
 use crate::error::{Failure, Fallible};
+use crate::large;
 
 /// Mend what providers reject. A sound history comes back unchanged.
 ///
@@ -136,5 +137,11 @@ pub fn request_body<'py>(
             target.request_body(&history.value(), &options)?.write(&mut body).map(|()| body)
         })
     };
-    Ok(PyBytes::new(py, body().map_err(|error| request_error(py, error))?.as_bytes()))
+    large::bytes(py, body().map_err(|error| request_error(py, error))?)
+}
+
+/// `text in body`, which Python takes many times as long over.
+#[pyfunction]
+pub fn has_text(body: &[u8], text: &[u8]) -> bool {
+    memchr::memmem::find(body, text).is_some()
 }

@@ -179,6 +179,13 @@ impl Transcoder {
         Ok(notify(borrow()?)?)
     }
 
+    /// `write` for a chunk that is JSON already.
+    fn write_json(mut this: PyRefMut<'_, Self>, chunk: &[u8]) -> Fallible<()> {
+        let json = uimessage_core::json::utf8(chunk)?;
+        Chunk::parse(json, |chunk| this.outlet.send(chunk, json.len())).at("chunk")?;
+        Ok(notify(this)?)
+    }
+
     /// The JSON of a list of one UI message: everything since the transcript was cleared.
     fn transcript<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
         PyBytes::new(py, format!("[{}]", self.outlet.transcript.message()).as_bytes())

@@ -7,6 +7,7 @@ use uimessage_core::request::{self, socket};
 
 use crate::arguments;
 use crate::error::Fallible;
+use crate::large::detached;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(frame_request_id, module)?)?;
@@ -17,8 +18,11 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 #[pyfunction]
 fn frame_request_id(frame: &Bound<'_, PyAny>, max_values: usize) -> Fallible<String> {
     let bytes = arguments::bytes_argument(frame)?;
-    let document = json::utf8(&bytes).and_then(|text| Document::parse_body(text, max_values)).at("frame")?;
-    Ok(socket::request_id(&document.value())?)
+    Ok(detached(frame.py(), bytes.len(), || {
+        let document =
+            json::utf8(&bytes).and_then(|text| Document::parse_body(text, max_values)).at("frame")?;
+        socket::request_id(&document.value())
+    })?)
 }
 
 /// A frame's type, its chat's id, and the number of the first chunk that it asks for.
@@ -26,8 +30,8 @@ fn frame_request_id(frame: &Bound<'_, PyAny>, max_values: usize) -> Fallible<Str
 fn read_frame(frame: &Bound<'_, PyAny>, max_bytes: usize) -> Fallible<(String, String, u64)> {
     let bytes = arguments::bytes_argument(frame)?;
     request::check_size(bytes.len(), max_bytes)?;
-    let socket::Frame { kind, chat_id, first } =
-        socket::parse(&arguments::parse(&bytes).at("frame")?.value())?;
+    let parse = || socket::parse(&arguments::parse(&bytes).at("frame")?.value());
+    let socket::Frame { kind, chat_id, first } = detached(frame.py(), bytes.len(), parse)?;
     Ok((kind, chat_id, first))
 }
 
@@ -41,7 +45,7 @@ impl ChunkFrames {
         Self(socket::ChunkFrames::new(request_id, first))
     }
 
-    fn feed(&mut self, piece: &[u8]) -> Fallible<Vec<String>> {
-        Ok(self.0.feed(piece)?)
+    fn feed(&mut self, py: Python<'_>, piece: &[u8]) -> Fallible<Vec<String>> {
+        Ok(detached(py, piece.len(), || self.0.feed(piece))?)
     }
 }

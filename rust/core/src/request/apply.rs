@@ -15,12 +15,13 @@
 use foldhash::{HashMap, HashSet};
 
 use super::answers::{ClientTools, called_tools, has_run_a_tool, take_answers};
-use super::{REGENERATE, Request};
+use super::{REGENERATE, Request, confirm_system_messages, is_equal, is_same};
 use crate::assemble::is_continued;
 use crate::json::{Source, Value};
 use crate::{Error, Result};
 
 pub fn apply<S: Source>(request: &Request<S>, stored: &[Value<S>], tools: &ClientTools) -> Result<Value<S>> {
+    confirm_system_messages(request, stored)?;
     let ids = stored.iter().enumerate().filter_map(|(at, message)| Some((id_of(message)?, at)));
     let turn = Turn { request, stored, tools, positions: ids.collect() };
     if request.trigger.is(REGENERATE) { turn.regenerate() } else { turn.submit() }.map(Value::from)
@@ -58,7 +59,8 @@ impl<S: Source> Turn<'_, S> {
         if is_continued(last) {
             return self.continuation(own, named);
         }
-        let repeated = own.filter(|&at| named.is_none_or(|named| named == at) && self.is_stored(last, at));
+        let repeated =
+            own.filter(|&at| named.is_none_or(|named| named == at) && is_same(&self.stored[at], last));
         if let Some(at) = repeated {
             if named.is_none() {
                 self.keep_questions_after(at)?;
@@ -81,11 +83,6 @@ impl<S: Source> Turn<'_, S> {
             }
             _ => self.refuse_last("a stored message has this id; use a new one, or `messageId` for an edit"),
         }
-    }
-
-    /// Whether the message says what the stored one says.
-    fn is_stored(&self, message: &Value<S>, at: usize) -> bool {
-        ["role", "parts"].iter().all(|key| self.stored[at].get(key).equals(&message.get(key)))
     }
 
     fn conflict<T>(&self, reason: &'static str) -> Result<T> {
@@ -111,8 +108,8 @@ impl<S: Source> Turn<'_, S> {
         let history = self.answered(self.tools);
         if let (ClientTools::Unnamed, Some(stored), Some(reply)) =
             (self.tools, self.stored.last(), history.last())
-            && reply.equals(stored)
-            && self.answered(&called_tools(stored)).last().is_some_and(|reply| !reply.equals(stored))
+            && is_equal(reply, stored)
+            && self.answered(&called_tools(stored)).last().is_some_and(|reply| !is_equal(reply, stored))
         {
             let reason =
                 "missing; a result is taken from the browser only for one of `tools` that has no execute";

@@ -3,13 +3,16 @@
 mod answers;
 mod apply;
 pub mod plan;
+mod policy;
 pub mod socket;
 
 pub use self::answers::ClientTools;
 pub use self::apply::apply;
+pub use self::policy::{Policy, SystemMessages, confirm_system_messages};
+use crate::assemble::is_continued;
 use crate::json::{Kind, Source, Value};
+use crate::messages::upgrade;
 use crate::messages::validate::{validate, validate_message};
-use crate::messages::{each_part, upgrade, url_scheme};
 use crate::schema::Rule::{Array, Object, OneOf, Text};
 use crate::schema::{Field, optional, read};
 use crate::{Error, Place, Result};
@@ -27,19 +30,14 @@ const FIELDS: &[Field; 4] = &[
     optional("messages", Array),
 ];
 
-/// What a browser may send that a model would act on with the server's authority.
-pub struct Policy {
-    pub system_messages: bool,
-    pub provider_references: bool,
-    pub url_schemes: Vec<String>,
-}
-
 pub struct Request<S> {
     pub messages: Vec<Value<S>>,
     pub trigger: Value<S>,
     pub message_id: Value<S>,
     /// The body had one `message` in place of `messages`.
     pub single: bool,
+    /// It has system messages, which are allowed only if the stored history has them too.
+    pub is_unconfirmed: bool,
 }
 
 pub struct Body<S> {
@@ -89,56 +87,33 @@ pub fn parse<S: Source>(body: &Value<S>, policy: &Policy) -> Result<Body<S>> {
     } else {
         validate(body)?.value.items().collect()
     };
-    let request = Request { messages, trigger: trigger.or(SUBMIT), message_id, single };
-    for (index, message) in request.messages.iter().enumerate() {
-        policy.check_message(message).map_err(|error| request.locate(error, index))?;
-    }
+    let is_unconfirmed =
+        policy.system_messages == SystemMessages::IfStored && messages.iter().any(policy::is_system);
+    let request = Request { messages, trigger: trigger.or(SUBMIT), message_id, single, is_unconfirmed };
+    policy.check(&request)?;
     let is_ours =
         |key: &Value<S>| FIELDS.iter().any(|field| key.is(field.key)) || (single && key.is("message"));
     Ok(Body { id: id.or(""), request, extra: body.entries().filter(|(key, _)| !is_ours(key)).collect() })
 }
 
-impl<S> Request<S> {
+/// Whether two messages say the same under the same id. Their metadata may differ.
+fn is_same<S: Source>(a: &Value<S>, b: &Value<S>) -> bool {
+    ["id", "role", "parts"].iter().all(|key| is_equal(&a.get(key), &b.get(key)))
+}
+
+/// [`Value::equals`], after a comparison of the texts, which is far quicker and usually enough.
+fn is_equal<S: Source>(a: &Value<S>, b: &Value<S>) -> bool {
+    matches!((a.to_json(), b.to_json()), (Ok(a), Ok(b)) if a == b) || a.equals(b)
+}
+
+impl<S: Source> Request<S> {
+    /// The browser's copy of the reply that the request goes on with.
+    pub fn continued(&self) -> Option<&Value<S>> {
+        self.messages.last().filter(|last| !self.trigger.is(REGENERATE) && is_continued(last))
+    }
+
     /// Says that an error lies in one of the request's messages.
     fn locate(&self, error: Error, index: usize) -> Error {
         if self.single { error.at("message") } else { error.at(index).at("messages") }
-    }
-}
-
-impl Policy {
-    fn check_message<S: Source>(&self, message: &Value<S>) -> Result<()> {
-        if message.get("role").is("system") && !self.system_messages {
-            let reason = "a browser may not send system messages; add them on the server";
-            return Err(Error::validation(reason).at("role"));
-        }
-        self.check_parts(message)
-    }
-
-    fn check_parts<S: Source>(&self, holder: &Value<S>) -> Result<()> {
-        each_part(&holder.get("parts"), |part| match &*part.get("type").str() {
-            "file" | "reasoning-file" => self.check_file(&part),
-            "steering-message" => self.check_parts(&part),
-            _ => Ok(()),
-        })
-    }
-
-    fn check_file<S: Source>(&self, part: &Value<S>) -> Result<()> {
-        let (url, referred) = (part.get("url"), part.get("providerReference").is_set());
-        if referred && !self.provider_references {
-            let reason = "a browser may not name a file stored at a provider; send its URL";
-            return Err(Error::validation(reason).at("providerReference"));
-        }
-        let allowed = match url_scheme(&url.str()) {
-            Some(scheme) => self.url_schemes.iter().any(|known| known.eq_ignore_ascii_case(scheme)),
-            None => referred && url.is(""),
-        };
-        match (allowed, self.url_schemes.join(", ")) {
-            (true, _) => Ok(()),
-            (_, schemes) if schemes.is_empty() => Err(Error::validation("this server takes no files")),
-            (_, schemes) => {
-                Err(Error::validation(format!("expected an absolute URL whose scheme is one of {schemes}")))
-            }
-        }
-        .at("url")
     }
 }

@@ -6,11 +6,12 @@
 //! | the last turn's regenerate                  | while the reply is live, or if it names the replaced one |
 //! | its copy of the last reply, with no answers | if it is the last turn's request, and live or now behind |
 //!
-//! A second press of Regenerate has the same body as the first, so only time tells the two apart.
+//! A second press of Regenerate has the same body as the first, so only time tells the two apart. Nothing
+//! tells a late copy of an edit from the same edit made again, so that is a conflict once it has been replaced.
 
 use foldhash::HashSet;
 
-use super::{ClientTools, REGENERATE, Request, apply};
+use super::{ClientTools, REGENERATE, Request, apply, confirm_system_messages, is_equal, is_same};
 use crate::assemble::is_continued;
 use crate::json::{Source, Value};
 use crate::schema::message::is_tool;
@@ -31,9 +32,13 @@ pub struct Chat<'a, S> {
     pub messages: &'a [Value<S>],
     /// The user messages that earlier turns have replaced.
     pub set_aside: &'a [Value<S>],
+    /// The ids of the user messages that were erased with an earlier chat of this id.
+    pub deleted: &'a [String],
     pub status: Status,
     /// The request has the [`key`] of the one that began the last turn.
     pub has_same_key: bool,
+    /// The request is an edit, and has the key of the one that began any turn.
+    pub is_known_edit: bool,
 }
 
 pub enum Plan<S> {
@@ -65,6 +70,7 @@ pub fn key<S: Source>(request: &Request<S>, extra: &Value<S>) -> Value<S> {
 }
 
 pub fn plan<S: Source>(request: &Request<S>, chat: &Chat<'_, S>, tools: &ClientTools) -> Result<Plan<S>> {
+    confirm_system_messages(request, chat.messages)?;
     let planner = Planner { request, chat, tools };
     let is_live = chat.status == Status::Streaming;
     match request.messages.last() {
@@ -103,13 +109,17 @@ impl<S: Source> Planner<'_, S> {
     fn submit(&self, last: &Value<S>) -> Result<Plan<S>> {
         let named = self.position(&self.request.message_id);
         let Some(at) = self.stored_at(last).filter(|&at| named.is_none_or(|named| named == at)) else {
-            return self.answer();
+            return match self.chat.is_known_edit {
+                true => self
+                    .conflict("this edit has been made, and replaced since; reload the chat, or reword it"),
+                false => self.answer(),
+            };
         };
         let later = &self.chat.messages[at + 1..];
         if !later.iter().all(is_continued) {
             return self.conflict("the chat has gone on since this message; reload it, or regenerate");
         }
-        let is_new_edit = named.is_some() && !self.chat.has_same_key;
+        let is_new_edit = named.is_some() && !self.chat.is_known_edit;
         match self.chat.status {
             Status::Streaming => Ok(Plan::Repeat),
             Status::Aborted if !is_new_edit => Ok(Plan::Repeat),
@@ -142,7 +152,7 @@ impl<S: Source> Planner<'_, S> {
         }
     }
 
-    /// A new turn, in which no message comes back that an edit or a regenerate has set aside.
+    /// A new turn, in which no message comes back that has been set aside or deleted.
     fn answer(&self) -> Result<Plan<S>> {
         let Some((last, earlier)) = self.request.messages.split_last() else {
             return self.changes(self.request).map(Plan::Answer);
@@ -160,16 +170,23 @@ impl<S: Source> Planner<'_, S> {
         if !is_edit && (is_gone(last) || (was_set_aside && self.stored_at(last).is_none())) {
             return self.conflict("this message has been replaced; reload the chat");
         }
-        if !earlier.iter().any(is_gone) {
-            return self.changes(self.request).map(Plan::Answer);
+        let deleted: HashSet<&str> = self.chat.deleted.iter().map(String::as_str).collect();
+        let is_deleted = |message: &Value<S>| {
+            let id = message.get("id");
+            deleted.contains(&*id.str()) && self.position(&id).is_none()
+        };
+        if is_deleted(last) {
+            return self.conflict("this message was in a chat that has been deleted; reload the page");
         }
-        let messages = earlier.iter().filter(|message| !is_gone(message)).chain([last]).cloned().collect();
+        let since_deletion = &earlier[earlier.iter().rposition(is_deleted).map_or(0, |at| at + 1)..];
+        let messages =
+            since_deletion.iter().filter(|message| !is_gone(message)).chain([last]).cloned().collect();
         self.changes(&self.with_messages(messages)).map(Plan::Answer)
     }
 
     fn with_messages(&self, messages: Vec<Value<S>>) -> Request<S> {
-        let Request { trigger, message_id, single, .. } = self.request;
-        Request { messages, trigger: trigger.clone(), message_id: message_id.clone(), single: *single }
+        let (trigger, message_id) = (self.request.trigger.clone(), self.request.message_id.clone());
+        Request { messages, trigger, message_id, ..*self.request }
     }
 
     /// `apply` keeps a start of the stored messages, and changes at most the last of those.
@@ -178,14 +195,10 @@ impl<S: Source> Planner<'_, S> {
         let history: Vec<_> = apply(request, stored, self.tools)?.items().collect();
         let shared =
             stored.iter().zip(&history).take_while(|(a, b)| a.get("id").is(&b.get("id").str())).count();
-        let changed = shared.checked_sub(1).filter(|&at| !stored[at].equals(&history[at]));
+        let changed = shared.checked_sub(1).filter(|&at| !is_equal(&stored[at], &history[at]));
         let is_answered = changed.is_some_and(|at| is_continued(&stored[at]) && is_continued(&history[at]));
         Ok(Changes { kept: changed.filter(|_| !is_answered).unwrap_or(shared), is_answered, history })
     }
-}
-
-fn is_same<S: Source>(a: &Value<S>, b: &Value<S>) -> bool {
-    ["id", "role", "parts"].iter().all(|key| a.get(key).equals(&b.get(key)))
 }
 
 fn decision<S: Source>(call: &Value<S>) -> Value<S> {
@@ -209,6 +222,18 @@ fn is_behind<S: Source>(copy: &Value<S>, reply: &Value<S>) -> bool {
         are_opposed || !a.get("state").equals(&b.get("state"))
     };
     count(copy) < count(reply) || calls(copy).zip(calls(reply)).any(differs)
+}
+
+/// Refuses a history in which two messages have one id, since a request could not name either.
+pub fn check_ids<S: Source>(messages: &[Value<S>]) -> Result<()> {
+    let mut seen = HashSet::default();
+    match messages.iter().position(|message| !seen.insert(message.get("id").str().into_owned())) {
+        None => Ok(()),
+        Some(at) => {
+            let error = Error::validation("an earlier message has this id; give each its own");
+            Err(error.at("id").at(at).at("messages"))
+        }
+    }
 }
 
 /// The start of the first user message's text, on one line.

@@ -1,0 +1,144 @@
+"""The stream of one reply: it runs the application's `answer`, and is saved as it goes."""
+
+import asyncio
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from inspect import isawaitable
+from typing import TypeVar
+
+from uimessage import (
+    Approvals,
+    ChatRequest,
+    CheckpointEvent,
+    EndEvent,
+    Tool,
+    UIMessageStream,
+    UIMessageStreamWriter,
+    create_ui_message_stream,
+)
+from uimessage._awaiting import resolved
+from uimessage._messages.convert import checked_tools
+from uimessage._messages.request import confirmed
+from uimessage._streams.ui_stream import ReplyOptions, make_settings
+from uimessage.chats import _writes
+from uimessage.chats._database import Database
+from uimessage.chats._records import Address, Status
+from uimessage.chats._saver import LiveReply, Saver
+from uimessage.chats._turn import Answer, Turn, convert_ahead
+
+T = TypeVar("T")
+
+APPROVAL_MAX_AGE = 86400.0
+DEFAULT_OPTIONS: ReplyOptions = {
+    # With the wait for a batch and its commit, this makes a save at least every two seconds.
+    "checkpoint_interval": 1.6,
+    # Less than a plain stream's limit, because all of a live reply is kept for those who resume it.
+    "max_reply_bytes": 64 << 20,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyArguments:
+    """What `Chats.reply` was given. It is checked now, since later the question would be stored already."""
+
+    request: ChatRequest
+    answer: Answer
+    tools: Mapping[str, Tool] | None
+    options: ReplyOptions
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.request, ChatRequest):
+            raise TypeError(f"request is what read_chat_request gives, not {type(self.request).__name__}")
+        if not callable(self.answer):
+            raise TypeError("answer is a function of the turn, as in lambda turn: turn.stream_text(model)")
+        if self.tools is not None:
+            checked_tools(self.tools)
+        if self.options:
+            _check_options(self.options)
+
+
+def _check_options(options: ReplyOptions) -> None:
+    for name in options:
+        if name not in ReplyOptions.__optional_keys__:
+            raise TypeError(f"reply() has no option {name!r}")
+    if not isinstance(options.get("finish_timeout"), int | float | None):
+        raise TypeError("finish_timeout is a number of seconds")
+    # The application's `generate_id` is called once, for the reply itself.
+    no_id: ReplyOptions = {"generate_id": None} if callable(options.get("generate_id")) else {}
+    make_settings(**(options | no_id))
+
+
+def saved_stream(
+    database: Database,
+    saver: Saver,
+    reply: LiveReply,
+    address: Address,
+    given: ReplyArguments,
+    history: bytes,
+) -> UIMessageStream:
+    """Make the reply's own stream. The application's callbacks run after each save, even one that failed."""
+    options = given.options
+
+    async def on_checkpoint(event: CheckpointEvent) -> None:
+        if event.is_periodic:
+            saver.save_soon(reply, event.response_json)
+        else:
+            await saver.save(reply, event.response_json)
+        await _call(options.get("on_checkpoint"), event)
+
+    async def on_end(event: EndEvent) -> None:
+        try:
+            await saver.save(reply, event.response_json, _status(event))
+        finally:
+            await _call(options.get("on_end"), event)
+
+    saves: ReplyOptions = {"on_checkpoint": on_checkpoint, "on_end": on_end}
+    execute = partial(_execute, database, address, given, history)
+    return create_ui_message_stream(execute, original_messages=history, **DEFAULT_OPTIONS | options | saves)
+
+
+async def _execute(
+    database: Database, address: Address, given: ReplyArguments, history: bytes, writer: UIMessageStreamWriter
+) -> None:
+    def claim(approval_id: str) -> Awaitable[bool]:
+        return database.write(_writes.claim, address, approval_id, APPROVAL_MAX_AGE)
+
+    approvals = Approvals(database.secret, scope=[*address], max_age=APPROVAL_MAX_AGE, claim=claim)
+    converted = await convert_ahead(history, given.tools)
+    source = given.answer(Turn(confirmed(given.request), history, writer, given.tools, approvals, converted))
+    if isawaitable(source) and not isinstance(source, AsyncIterable):
+        source = await source
+    if isinstance(source, AsyncIterable):
+        writer.merge(source)
+    elif source is not None:
+        kind = type(source).__name__
+        raise TypeError(f"answer returns a source of chunks or None, not {kind}; use turn.writer for text")
+
+
+async def _call(callback: Callable[[T], object] | None, event: T) -> None:
+    if callback is not None:
+        await resolved(callback(event))
+
+
+def _status(end: EndEvent) -> Status:
+    if end.outcome.status == "failed" or (end.error_text is not None and end.outcome.status != "completed"):
+        return "failed"
+    return "aborted" if end.is_aborted or end.outcome.status == "aborted" else "completed"
+
+
+def stopping_when_left(
+    reader: UIMessageStream, reply: LiveReply, history: bytes, options: ReplyOptions
+) -> UIMessageStream:
+    """Give a reader whose leaving stops the reply, if the options ask for that, and when they do."""
+    seconds = 0.0 if options.get("on_disconnect") == "cancel" else options.get("finish_timeout")
+    if seconds is None:
+        return reader
+
+    def on_end(_: EndEvent) -> None:
+        if not reply.ended.is_set():
+            asyncio.get_running_loop().call_later(seconds, reply.stop)
+
+    return create_ui_message_stream(
+        lambda writer: writer.merge(reader), original_messages=history, on_end=on_end
+    )
