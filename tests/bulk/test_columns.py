@@ -46,7 +46,7 @@ def test_the_type_and_shape_change_nothing(kind, shape):
     assert lists(arrow.convert(shape(pa.array(MIXED, getattr(pa, kind)())), jobs=3)) == EXPECTED
 
 
-def test_columns_with_nothing_in_them():
+def test_a_column_with_nothing_in_it_converts():
     assert lists(arrow.convert(pa.chunked_array([], pa.string()))) == [[], []]
     for nulls in pa.nulls(2), pa.nulls(2, pa.string()).dictionary_encode():
         assert lists(arrow.convert(nulls)) == [[None, None], [None, None]]
@@ -99,7 +99,7 @@ def test_bytes_that_are_no_json_are_errors_of_their_rows():
     assert [error[:9] for error in lists([errors])[0][:2]] == ["not UTF-8", "not valid"]
 
 
-def test_other_columns_are_refused():
+def test_a_column_of_an_unsupported_type_is_refused():
     with pytest.raises(ui.ValidationError, match="got Int64"):
         arrow.convert(pa.array([1]))
     with pytest.raises(ui.ValidationError, match="a table of 2 columns"):
@@ -169,7 +169,7 @@ def test_no_row_becomes_a_python_object_and_the_input_is_let_go():
     assert (results.type, results[-1].as_py()) == (pa.string(), RESULTS[-1])
 
 
-def test_parquet_through_polars(tmp_path):
+def test_a_parquet_column_that_polars_read_converts(tmp_path):
     pl.DataFrame({"chat": MIXED}).write_parquet(tmp_path / "in.parquet", row_group_size=50)
     chats = pl.read_parquet(tmp_path / "in.parquet")
     results, errors = arrow.convert(chats["chat"])
@@ -180,7 +180,7 @@ def test_parquet_through_polars(tmp_path):
     assert [written["model"].to_list(), written["error"].to_list()] == EXPECTED
 
 
-def test_parquet_through_duckdb(tmp_path):
+def test_a_parquet_column_that_duckdb_read_converts(tmp_path):
     pl.DataFrame({"chat": MIXED}).write_parquet(source := tmp_path / "in.parquet", row_group_size=50)
     with duckdb.connect() as database:
         assert lists(arrow.convert(database.sql(f"select chat::json from '{source}'"))) == EXPECTED

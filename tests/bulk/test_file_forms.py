@@ -52,7 +52,7 @@ def convert(data, **options):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("jobs", [1, 5])
-def test_the_form_changes_nothing(form, jobs):
+def test_each_form_of_a_file_gives_the_same_records(form, jobs):
     assert convert(FORMS[form](), jobs=jobs) == list(map(converted, RECORDS))
 
 
@@ -108,7 +108,7 @@ def test_a_folder_is_read_in_order_of_name_and_says_what_it_skipped():
     assert "Converted 4 records" in result.stderr
 
 
-def test_the_example_converts():
+def test_the_example_file_of_chats_converts():
     result = run("convert", Path(__file__).parents[2] / "examples/bulk/chats.jsonl", "--repair")
     roles = [[message["role"] for message in row["messages"]] for row in parsed(result.stdout)]
     assert roles[1:] == [["user", "assistant", "tool", "user"], ["user", "assistant", "tool", "assistant"]]

@@ -105,7 +105,7 @@ def test_the_old_keys_are_replaced_and_others_stay(old, parts):
         assert ui.convert_to_model_messages(messages) == ui.convert_to_model_messages(current)
 
 
-def test_the_command_upgrades():
+def test_the_upgrade_command_upgrades_an_old_message():
     old = {"id": "u", "role": "user", "content": "hi"}
     assert json.loads(run("upgrade", input=lines([{"k": 1, "messages": [old]}])).stdout) == {
         "k": 1,

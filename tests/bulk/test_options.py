@@ -136,7 +136,7 @@ def test_a_wrong_option_is_named(option):
 
 
 @pytest.mark.parametrize("name", ["convert", "validate", "upgrade", "stats", "assemble", "check"])
-def test_help_has_examples(name):
+def test_the_help_of_each_command_has_examples(name):
     assert f"uimessage {name} " in run(name, "--help").stdout.decode().partition("Examples:")[2]
 
 

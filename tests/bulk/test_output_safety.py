@@ -28,7 +28,7 @@ def assert_untouched():
     assert (Path("out").read_text(), sorted(os.listdir())) == ("old", ["in", "out"])
 
 
-def test_a_bad_record():
+def test_a_bad_record_leaves_the_old_output():
     Path("in").write_bytes(MANY + lines([BAD]))
     assert run("convert", "in", "-o", "out").returncode == 1
     assert_untouched()
@@ -46,7 +46,7 @@ def test_an_archive_that_is_cut_anywhere(suffix):
     assert_untouched()
 
 
-def test_a_damaged_archive():
+def test_a_damaged_archive_fails_the_run_and_is_named():
     packed = gzip.compress(MANY)
     result = run("convert", "-o", "out", input=packed[:-8] + bytes(8))
     assert (result.returncode, "the archive is damaged" in result.stderr) == (1, True)
@@ -66,7 +66,7 @@ def test_a_write_that_fails_half_way():
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
-def test_a_full_disk():
+def test_a_full_disk_fails_the_run_with_one_line():
     with open("/dev/full", "wb") as full:
         result = run("convert", "in", stdout=full)
     assert (result.returncode, result.stderr) == (1, "<stdout>: No space left on device\n")
@@ -171,7 +171,7 @@ def test_a_replaced_file_keeps_its_mode_and_its_link():
 
 
 @posix
-def test_python_threads_run_meanwhile():
+def test_python_threads_run_during_a_bulk_job():
     os.mkfifo("pipe")
     feeder = threading.Thread(target=Path("pipe").write_bytes, args=[MANY])
     feeder.start()

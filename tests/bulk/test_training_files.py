@@ -62,7 +62,7 @@ def test_awkward_chats_give_examples_that_meet_the_rules(to):
         check_rules(example, to)
 
 
-def test_an_example_for_openai():
+def test_an_example_has_the_form_of_openais_fine_tuning():
     [example], report = through(bulk.convert, {"id": 1, "messages": CHAT}, to="openai-fine-tuning")
     called = {"id": "c", "type": "function", "function": {"name": "f", "arguments": '{"n":2}'}}
     assert example == {
@@ -82,7 +82,7 @@ def test_an_example_for_openai():
     assert report.invented == {"tool schemas, drawn from the calls": 1}
 
 
-def test_an_example_for_trl():
+def test_an_example_has_the_form_of_trl():
     [example], report = through(bulk.convert, CHAT, to="trl")
     called = {"id": "c", "type": "function", "function": {"name": "f", "arguments": {"n": 2}}}
     assert example["messages"][1:] == [

@@ -48,7 +48,7 @@ async def test_retries_share_a_connection_and_end_in_the_reply():
 
 
 @pytest.mark.parametrize(("headers", "least"), [({"retry_after": "0.7"}, 0.7), ({}, 0.37)])
-async def test_a_retry_waits(headers, least):
+async def test_a_retry_waits_as_long_as_the_provider_asks(headers, least):
     with provider(refusal(429, **headers), HELLO) as server:
         await body_of(chat_model(server.url))
     assert server.times[1] - server.times[0] >= least - 0.01

@@ -18,13 +18,13 @@ def turn(text):
 
 @pytest.mark.parametrize("encode", [list, json.dumps])
 @pytest.mark.parametrize("budget", range(17))
-def test_it_keeps_system_messages_the_last_turn_and_the_newest_turns_that_fit(encode, budget):
+def test_fitting_keeps_system_messages_the_last_turn_and_the_newest_that_fit(encode, budget):
     a, b, c = map(turn, "abc")
     kept = ui.fit_messages(encode([SYSTEM, *a, SYSTEM, *b, *c]), budget, count=lambda _: 1)
     assert kept == [SYSTEM, *a * (budget >= 14), SYSTEM, *b * (budget >= 10), *c]
 
 
-def test_it_leaves_no_gap_and_counts_nothing_beyond_the_budget():
+def test_fitting_leaves_no_gap_and_counts_nothing_beyond_the_budget():
     counted = []
     history = [{"role": "user", "content": text} for text in ("a", "b", "long" * 99, "c", "d")]
     kept = ui.fit_messages(history, 9, count=lambda m: counted.append(m["content"]) or len(m["content"]))

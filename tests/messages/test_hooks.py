@@ -58,7 +58,7 @@ def test_a_hooks_exception_is_its_own():
     "answer",
     ["text", 7, {"type": "image"}, {"type": "text", "value": 7}, ["a"], {"type": "content", "value": "a"}],
 )
-def test_a_wrong_answer_is_named(answer):
+def test_a_hooks_wrong_answer_is_named(answer):
     with pytest.raises(ui.ValidationError, match=r"messages\[0\]\.parts\[0\]: expected convert_data_part"):
         ui.convert_to_model_messages(HISTORY, convert_data_part=lambda part: answer)
     with pytest.raises(

@@ -14,12 +14,12 @@ def test_a_callback_that_cannot_be_called_is_refused_before_any_work(name):
         ui.create_ui_message_stream(**{"execute": print, name: []})
 
 
-def test_an_id_is_a_string():
+def test_generate_id_must_return_a_string():
     with pytest.raises(TypeError, match="generate_id must return a str, not UUID"):
         ui.create_ui_message_stream(print, generate_id=uuid.uuid4)
 
 
-def test_a_reason_is_a_string():
+def test_the_reason_for_an_abort_must_be_a_string():
     with pytest.raises(TypeError, match="reason"):
         ui.create_ui_message_stream(print).abort(OSError())
 

@@ -34,7 +34,7 @@ def test_both_doors_convert_alike_and_leave_their_argument_alone():
         assert messages == before
 
 
-def test_both_doors_validate_alike():
+def test_json_and_objects_validate_alike():
     verdicts = []
     for inputs in seeds():
         messages = inputs.damaged(inputs.history())

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.node
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
-async def test_generated_cases_agree(operation):
+async def test_generated_cases_get_the_npm_packages_answers(operation):
     assert (await disagreements(operation, range(1000)))[:1] == []
 
 

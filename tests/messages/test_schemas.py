@@ -54,7 +54,7 @@ def test_defaults_and_coercions_apply_and_nothing_is_lost():
         (assistant(call(state="input-available", output=None)), {"tools": {}}, "messages[0].parts[0].input"),
     ],
 )
-def test_a_mismatch_is_named(message, options, path):
+def test_a_mismatch_with_a_schema_is_named(message, options, path):
     with pytest.raises(ui.ValidationError) as caught:
         ui.validate_ui_messages([message], **options)
     assert caught.value.path == path

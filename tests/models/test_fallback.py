@@ -65,7 +65,7 @@ async def test_a_later_step_moves_to_another_format_and_no_tool_runs_again(first
     assert "paid out" in str(backup.requests[0])
 
 
-async def test_it_stays_after_a_first_chunk_and_after_an_error_that_will_not_pass():
+async def test_a_fallback_stays_after_a_first_chunk_or_an_error_that_will_not_pass():
     for first, text in (ScriptedModel(["It is", OSError()]), "It is"), (Refusing(400), ""):
         _, end = await finish(ui.stream_text(ui.Fallback(first, backup := ScriptedModel("No.")), "hi"))
         assert (end.outcome.status, text_of(end.response_message), backup.requests) == ("failed", text, [])
@@ -98,7 +98,7 @@ async def test_outside_the_loop_it_moves_on_after_a_refusal():
         await ui.Fallback(Refusing(401), ScriptedModel("Hi")).respond(request).__aenter__()
 
 
-def test_it_takes_only_models():
+def test_a_fallback_takes_only_models():
     with pytest.raises(ValueError, match="at least one"):
         ui.Fallback()
     with pytest.raises(TypeError, match="expected a model"):

@@ -29,7 +29,7 @@ async def call_with(schema, input, **options):
     return calls_of(end)[0]
 
 
-async def test_it_reaches_the_model_as_written():
+async def test_a_json_schema_reaches_the_model_as_written():
     class Watching(ScriptedModel):
         @asynccontextmanager
         async def respond(self, request):

@@ -44,7 +44,7 @@ async def test_any_split_and_any_kind_of_source_give_the_same_chunks(format):
 
 
 @each_format
-async def test_usage_is_counted_alike(format):
+async def test_usage_is_counted_alike_in_every_format(format):
     result = ALL_MODULES[format].from_stream(ALL_EVENTS[format]("a"))
     assert (result.usage, result.steps) == (ui.Usage(), [])
     await finish(result)
@@ -71,7 +71,7 @@ async def test_usage_is_counted_alike(format):
         ),
     ],
 )
-async def test_a_dialects_usage(fields, expected):
+async def test_usage_is_read_in_each_dialect(fields, expected):
     await finish(result := openai_chat.from_stream([choice(finish="stop", **fields)]))
     assert result.usage == expected
 
@@ -177,7 +177,7 @@ async def test_a_connection_that_breaks_after_the_finish_loses_nothing():
     ],
     ids=["no index", "no id", "one id", "late name", "stray pieces", "object", "no arguments"],
 )
-async def test_a_dialects_calls(pieces, expected):
+async def test_the_pieces_of_calls_are_joined_in_each_dialect(pieces, expected):
     _, end = await decode("openai-chat", [*(call_piece(*piece) for piece in pieces), choice(finish="stop")])
     assert [(call["type"], call["input"]) for call in calls_of(end)] == [
         ("tool-f", input) for input in expected
@@ -238,7 +238,7 @@ async def test_what_is_sent_can_be_narrowed():
         )
 
 
-async def test_message_metadata():
+async def test_message_metadata_is_asked_for_at_the_start_each_step_and_the_finish():
     def metadata(event):
         return (
             {"tokens": event["totalUsage"].output_tokens} if event["type"] == "finish" else {event["type"]: 1}

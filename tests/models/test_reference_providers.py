@@ -55,7 +55,7 @@ def shown(parts):
 
 
 @pytest.mark.parametrize("name", STREAMS)
-async def test_the_same_parts_and_the_same_next_request(name, references):
+async def test_a_reply_has_the_references_parts_and_next_request(name, references):
     (format, events), theirs = STREAMS[name], references[name]
     _, end = await decode(format, events)
     assert shown(end.response_message["parts"]) == shown(theirs["parts"])

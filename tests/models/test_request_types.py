@@ -23,7 +23,7 @@ REPLIES = SAMPLES | {
 
 
 @each_format
-def test_the_check_can_fail(format):
+def test_the_check_of_request_types_can_fail(format):
     [(key, [message])] = ALL_MODULES[format].to_request([{"role": "user", "content": "a"}]).items()
     content = "parts" if format == "google" else "content"
     assert is_valid(format, {key: [message]})
@@ -41,7 +41,7 @@ async def test_a_chat_moves_through_all_five_formats_in_every_order():
 
 
 @pytest.mark.parametrize(("origin", "events"), REPLIES.values(), ids=REPLIES)
-async def test_a_reply_whole_or_stopped(origin, events):
+async def test_a_request_after_a_whole_or_stopped_reply_fits_the_vendors_types(origin, events):
     chunks, _ = await decode(origin, events)
     for count in range(len(chunks) + 1):
         history = ui.convert_to_model_messages([user(), ui.assemble(chunks[:count]), user()])
@@ -50,7 +50,7 @@ async def test_a_reply_whole_or_stopped(origin, events):
 
 
 @each_format
-def test_files_and_results(format):
+def test_a_request_with_files_and_results_fits_the_vendors_types(format):
     image = {"type": "file-data", "mediaType": "image/png", "data": PNG}
     pdf = {"type": "file-data", "mediaType": "application/pdf", "data": PDF, "filename": "a.pdf"}
     history = [

@@ -66,7 +66,7 @@ async def test_a_search_of_x_is_the_providers_to_run():
         (["f", "g", "parallel"], [("tool-parallel", "c")]),
     ],
 )
-async def test_calls_wrapped_in_parallel(declared, expected):
+async def test_calls_wrapped_in_parallel_are_unwrapped(declared, expected):
     tools = [{"type": "function", "name": name} for name in declared]
     _, end = await decode("openai-responses", response(wrapper_item("f", "g"), tools=tools))
     assert [(call["type"], call["toolCallId"]) for call in calls_of(end)] == expected

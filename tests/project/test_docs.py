@@ -16,7 +16,7 @@ KEYS = ("OPENAI_", "ANTHROPIC_", "AWS_", "GOOGLE_", "GEMINI_")
 @pytest.mark.packages
 @pytest.mark.sqlite
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_code_runs(page, tmp_path):
+def test_the_code_of_each_page_runs(page, tmp_path):
     # The README's commands install and test the project; `make dist-check` and CI run those.
     languages = ["python"] if page.parent == ROOT else ["python", "sh"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith(KEYS)}
@@ -30,7 +30,7 @@ def test_the_code_runs(page, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_links_lead_somewhere(page):
+def test_the_links_of_each_page_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path

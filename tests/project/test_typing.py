@@ -20,6 +20,6 @@ USAGE = Path(__file__).with_name("usage.py")
     ],
     ids=lambda command: command[0],
 )
-def test_the_checker_is_content(command, tmp_path):
+def test_each_type_checker_accepts_typical_use(command, tmp_path):
     result = subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -57,7 +57,7 @@ def test_a_body_gives_its_fields_and_keeps_the_rest_apart(parse):
         ({"messages": [user(), assistant(call(toolCallId=1))]}, "messages[1].parts[0].toolCallId"),
     ],
 )
-def test_a_fault_is_named(parse, body, path):
+def test_the_fault_in_a_request_is_named(parse, body, path):
     assert refusal(parse, body) == path
 
 

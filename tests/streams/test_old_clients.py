@@ -45,7 +45,7 @@ async def test_what_is_safe_is_adapted_and_the_saved_message_follows(version, gi
         (6, [CALL, {"type": "steering-message", "id": "s", "parts": []}]),
     ],
 )
-async def test_the_rest_raises(version, given):
+async def test_a_chunk_that_an_old_client_cannot_take_raises(version, given):
     wire, end = await sent(version, given)
     assert wire[:-1] == given[:-1]
     assert f"client {version} fails on `{given[-1]['type']}`" in str(end.outcome.error)

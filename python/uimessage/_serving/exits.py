@@ -29,9 +29,10 @@ from uimessage._threads import start_thread
 SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGQUIT") if hasattr(signal, name)]
 """gunicorn passes a SIGINT on to its workers as SIGQUIT."""
 GRACE = 5.0
-SAVE = 10.0
+"""Seconds that replies get to finish after a signal."""
+SAVE_TIMEOUT = 10.0
 """Seconds to wait for `on_end`."""
-STALL = 1.0
+STALL_TIMEOUT = 1.0
 """Seconds that a reader gets to take the end of a reply."""
 
 _signal_grace: float | None = GRACE
@@ -62,17 +63,17 @@ async def end_response(subscription: Subscription) -> None:
         await subscription.scope.wait()
 
 
-def _overdue() -> set[Subscription]:
+def _stalled_readers() -> set[Subscription]:
     """The readers that have not taken the end of their reply."""
     return {reader for reader in [*open_subscriptions] if reader.scope.phase is Phase.FINISHED}
 
 
-def _give_up(reader: Subscription) -> None:
+def _end_stalled_response(reader: Subscription) -> None:
     if reader in open_subscriptions and reader.end_response is not None:
         reader.end_response()
 
 
-async def shutdown(timeout: float = SAVE) -> None:
+async def shutdown(timeout: float = SAVE_TIMEOUT) -> None:
     """Give this event loop's replies the grace time, cut those that are left, and wait for the saves.
 
     Neither the grace time nor the wait for `on_end` lasts longer than `timeout` seconds.
@@ -99,13 +100,13 @@ async def shutdown(timeout: float = SAVE) -> None:
                 logger.warning("A reply was not saved within %g seconds of the shutdown", timeout)
     finally:
         scopes.on_start.remove(include)
-    for reader in _overdue():
+    for reader in _stalled_readers():
         if reader.scope.stream.loop is loop:
-            loop.call_later(STALL, _give_up, reader)
+            loop.call_later(STALL_TIMEOUT, _end_stalled_response, reader)
 
 
-class _Handler:
-    """Stands in front of the server's handler for one signal."""
+class _SignalHandler:
+    """Wraps the server's handler for one signal."""
 
     def __init__(self, server: Callable[[int, FrameType | None], object]) -> None:
         self._server, self.was_called = server, False
@@ -117,7 +118,7 @@ class _Handler:
         self.was_called, is_held = True, _has_unread_replies()
         # The listeners are looked for now, because the server is about to close them.
         start_thread(
-            partial(_drain, grace, number if is_held else None, listening_addresses()), "uimessage exit"
+            partial(_end_replies, grace, number if is_held else None, listening_addresses()), "uimessage exit"
         )
         if not is_held:
             self._server(number, frame)
@@ -129,7 +130,7 @@ def _handlers() -> list[object]:
 
 def _is_ending() -> bool:
     """Whether a signal has come, and the server that it was for has not yet taken its handlers away."""
-    return any(isinstance(each, _Handler) and each.was_called for each in _handlers())
+    return any(isinstance(each, _SignalHandler) and each.was_called for each in _handlers())
 
 
 def _has_unread_replies() -> bool:
@@ -143,21 +144,24 @@ def _ends_with_its_reader(nested: Scope) -> bool:
     return is_read and nested.settings.finish_timeout is None
 
 
-def _drain(grace: float, held_signal: int | None, addresses: set[object]) -> None:
-    """See the replies out after a signal. This has a thread of its own, since there may be many loops."""
+def _end_replies(grace: float, held_signal: int | None, addresses: set[object]) -> None:
+    """Cut the replies after the grace time, and pass on a held signal.
+
+    This has a thread of its own, since there may be many loops.
+    """
     scopes.on_start.append(cut := partial(_cut_after, grace))
     for scope in [*scopes.live]:
         cut(scope)
     if held_signal is not None:
-        deadline = time.monotonic() + grace + deadlines.CLEAN_UP + SAVE
+        deadline = time.monotonic() + grace + deadlines.CLEAN_UP + SAVE_TIMEOUT
         while _has_unread_replies() and time.monotonic() < deadline:
             time.sleep(0.05)
         if _is_ending():
             os.kill(os.getpid(), held_signal)
     while _is_ending():
-        overdue = _overdue()
-        time.sleep(STALL)
-        if overdue & _overdue():
+        stalled = _stalled_readers()
+        time.sleep(STALL_TIMEOUT)
+        if stalled & _stalled_readers():
             hang_up_on_stalled_peers(addresses)
     scopes.on_start.remove(cut)
 
@@ -179,10 +183,10 @@ at_exit(_finish_stopped_loops)
 
 
 def watch_signals() -> None:
-    """Stand in front of the server's handlers. With none, there is no graceful end to take part in."""
+    """Wrap the server's signal handlers. With none, there is no graceful end to take part in."""
     if _signal_grace is None or not callable(server := signal.getsignal(signal.SIGTERM)):
         return
-    if isinstance(server, _Handler):
+    if isinstance(server, _SignalHandler):
         return
     if threading.current_thread() is not threading.main_thread():
         with suppress(RuntimeError):  # The main thread is busy, and has been asked many times.
@@ -196,8 +200,12 @@ scopes.on_start.append(lambda _: watch_signals())
 
 def _install() -> None:
     for number, server in zip(SIGNALS, _handlers(), strict=True):
-        if callable(server) and not isinstance(server, _Handler) and server is not signal.default_int_handler:
-            signal.signal(number, _Handler(server))
+        if (
+            callable(server)
+            and not isinstance(server, _SignalHandler)
+            and server is not signal.default_int_handler
+        ):
+            signal.signal(number, _SignalHandler(server))
 
 
 def abort_on_sigterm(grace: float | None = GRACE) -> None:

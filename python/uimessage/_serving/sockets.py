@@ -42,6 +42,6 @@ def _duplicate(path: Path) -> socket.SocketType:
 
 
 def _address(each: socket.SocketType) -> object:
-    """The port, since a listener's host may be a wildcard; or the path."""
+    """A socket's port or path. The host is left out, since a listener's may be a wildcard."""
     name = each.getsockname()
     return name[1] if isinstance(name, tuple) else name

@@ -19,6 +19,8 @@ from uimessage.types import Messages
 
 
 class Callbacks:
+    """Makes the event for each callback, and calls it."""
+
     __slots__ = ("_context", "_inlet", "_settings", "_stream")
 
     def __init__(self, settings: Settings, stream: Stream, inlet: _core.Inlet, context: Context) -> None:

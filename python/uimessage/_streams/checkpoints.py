@@ -9,6 +9,8 @@ from uimessage._streams.stream import Stream
 
 
 class Checkpoints:
+    """Queues the checkpoints of one running scope."""
+
     __slots__ = ("_callbacks", "_interval", "_on_failure", "_revision", "_stream", "_timer")
 
     def __init__(

@@ -8,7 +8,7 @@ from uimessage._awaiting import close, iterating, resolved
 from uimessage._streams.scope import Scope, Source
 from uimessage.types import UIMessageChunk
 
-Transform: TypeAlias = Callable[[Any], object]
+ChunkHook: TypeAlias = Callable[[Any], object]
 
 
 def as_source(chunks: AsyncIterable[object]) -> Source | Scope:
@@ -18,6 +18,8 @@ def as_source(chunks: AsyncIterable[object]) -> Source | Scope:
 
 
 class ChunkSource:
+    """Any async iterable of chunks, as a source."""
+
     def __init__(self, chunks: AsyncIterable[object]) -> None:
         self._chunks = chunks
 
@@ -57,7 +59,7 @@ class SSESource:
     """What `from_sse` returns: a source for `writer.merge`, and an async iterable of chunks."""
 
     def __init__(
-        self, pieces: AsyncIterable[bytes | str], upstream: _core.Upstream, transform: Transform | None
+        self, pieces: AsyncIterable[bytes | str], upstream: _core.Upstream, transform: ChunkHook | None
     ) -> None:
         self._pieces, self._upstream, self._transform = pieces, upstream, transform
 
@@ -100,7 +102,7 @@ class SSESource:
 def from_sse(
     byte_stream: AsyncIterable[bytes | str],
     *,
-    transform: Transform | None = None,
+    transform: ChunkHook | None = None,
     types: Iterable[str] | None = None,
     max_event_bytes: int = _core.EVENT_BYTES,
 ) -> SSESource:

@@ -18,7 +18,7 @@ STAND_IN_PREFIX = "interrupt-"
 """Begins the id of a call that exists only to carry an approval."""
 
 
-class Question(NamedTuple):
+class ApprovalRequest(NamedTuple):
     approval_id: str
     value: Any
     is_action: bool
@@ -34,23 +34,25 @@ class Question(NamedTuple):
         return isinstance(self.value, Mapping) and self.value.get("tool_call_id") == call["toolCallId"]
 
 
-def questions_of(interrupt: Interrupt) -> list[Question]:
+def requests_of(interrupt: Interrupt) -> list[ApprovalRequest]:
     id = APPROVAL_PREFIX + interrupt.id
     match interrupt.value:
         case {"action_requests": [_, *_] as actions, "review_configs": _}:
-            return [Question(f"{id}:{index}", action, True) for index, action in enumerate(actions)]
-    return [Question(id, interrupt.value, False)]
+            return [ApprovalRequest(f"{id}:{index}", action, True) for index, action in enumerate(actions)]
+    return [ApprovalRequest(id, interrupt.value, False)]
 
 
-def calls_asked_about(questions: Sequence[Question], calls: Sequence[Mapping[str, Any]]) -> list[str] | None:
-    """The id of the open call that each question is about, or `None` unless they pair up one to one."""
-    if len(questions) != len(calls):
+def calls_asked_about(
+    requests: Sequence[ApprovalRequest], calls: Sequence[Mapping[str, Any]]
+) -> list[str] | None:
+    """The id of the open call that each request is about, or `None` unless they pair up one to one."""
+    if len(requests) != len(calls):
         return None
-    if len(calls) == 1 and not questions[0].is_action:
+    if len(calls) == 1 and not requests[0].is_action:
         return [calls[0]["toolCallId"]]
     left, paired = [*calls], []
-    for question in questions:
-        if (call := next(filter(question.is_about, left), None)) is None:
+    for request in requests:
+        if (call := next(filter(request.is_about, left), None)) is None:
             return None
         left.remove(call)
         paired.append(call["toolCallId"])

@@ -38,12 +38,12 @@ class GraphMessage:
         self._open: tuple[str, str] | None = None
         """The kind and the id of the part that is being written."""
         self._usage: UsageMetadata | None = None
-        self._facts: dict[str, Any] = {}
+        self._metadata: dict[str, Any] = {}
         self._began_at = self._ended_at = time.perf_counter()
 
     def add(self, piece: AIMessage) -> Iterator[Chunk]:
         """The chunks for a piece of the message, or for all of it."""
-        self._facts |= piece.response_metadata
+        self._metadata |= piece.response_metadata
         if piece.usage_metadata:
             self._usage = add_usage(self._usage, piece.usage_metadata)
         if isinstance(piece.content, str) and not piece.additional_kwargs:
@@ -100,7 +100,7 @@ class GraphMessage:
 
     @property
     def finish_reason(self) -> FinishReason:
-        stated = self._facts.get("finish_reason") or self._facts.get("stop_reason")
+        stated = self._metadata.get("finish_reason") or self._metadata.get("stop_reason")
         return _CUT_SHORT.get(stated, "tool-calls" if self.tool_names else "stop")
 
     @property
@@ -119,9 +119,9 @@ class GraphMessage:
         """The message as a step. Its time runs from its first piece, since a graph tells no more."""
         return Step(
             self.usage,
-            self._facts.get("model_name") or self._facts.get("model"),
-            self._facts.get("id"),
-            self._facts.get("id"),
+            self._metadata.get("model_name") or self._metadata.get("model"),
+            self._metadata.get("id"),
+            self._metadata.get("id"),
             self.finish_reason if is_whole else None,
             None if self._usage is None else dict(self._usage),
             duration=self._ended_at - self._began_at,

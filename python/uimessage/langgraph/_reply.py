@@ -52,6 +52,8 @@ def from_stream(events: AsyncIterable[Any], *, timeout: Timeout = DEFAULT_TIMEOU
 
 
 class _GraphReply:
+    """Sends the events of one run of a graph."""
+
     def __init__(self, relay: Relay) -> None:
         self._relay, self._scope, self._write = relay, relay.scope, relay.scope.inlet.write
         self._is_open = relay.scope.stream.channel.is_open
@@ -61,11 +63,11 @@ class _GraphReply:
         self._streaming: list[GraphMessage] = []
         self._step: list[GraphMessage] | None = None
         """The messages of the open step. Those of parallel nodes share one."""
-        self._makers: dict[str, GraphMessage] = {}
+        self._owners: dict[str, GraphMessage] = {}
         """The message that made each call that has no result."""
         self._in_last_step: set[str] = set()
         """The open calls that the browser has in the message's last step."""
-        self._questions: dict[str, interrupts.Question] = {}
+        self._requests: dict[str, interrupts.ApprovalRequest] = {}
         self._undecided: set[str] = set()
         """The approvals that an earlier reply asked for, and that have no decision yet."""
         self._is_paused = False
@@ -134,7 +136,7 @@ class _GraphReply:
             self._streaming.append(message)
         for chunk in message.add(piece):
             if chunk["type"] == "tool-input-start":
-                self._makers[chunk["toolCallId"]] = message
+                self._owners[chunk["toolCallId"]] = message
             self._send(message, chunk)
         if not isinstance(piece, AIMessageChunk) or piece.chunk_position == "last":
             self._end(message)
@@ -167,10 +169,10 @@ class _GraphReply:
             self._relay.finish_step(reason, total(message.usage for message in messages))
 
     async def _add_update(self, update: Mapping[str, Any]) -> None:
-        """A node has ended. Only a call that it has put in the state is one that the graph will run."""
+        """Take the update of a node that has ended. The graph runs only calls that are in its state."""
         self._is_paused |= update.get("__interrupt__") == ()
         for interrupt in update.get("__interrupt__", ()):
-            self._questions |= {each.approval_id: each for each in interrupts.questions_of(interrupt)}
+            self._requests |= {each.approval_id: each for each in interrupts.requests_of(interrupt)}
         if "__interrupt__" in update or update.get("__metadata__", {}).get("cached"):
             return
         calls: list[str] = []
@@ -192,25 +194,25 @@ class _GraphReply:
         for call in final.tool_calls:
             if (id := call["id"]) is None:
                 continue
-            maker = self._makers.get(id) or self._messages.get(final.id)
-            if maker is not None and id not in maker.announced:
-                self._announce(maker, _call_chunk(id, call["name"], call["args"]))
+            owner = self._owners.get(id) or self._messages.get(final.id)
+            if owner is not None and id not in owner.announced:
+                self._announce(owner, _call_chunk(id, call["name"], call["args"]))
                 yield id
         for bad in final.invalid_tool_calls:
-            if (id := bad["id"]) is not None and self._makers.pop(id, None) is not None:
+            if (id := bad["id"]) is not None and self._owners.pop(id, None) is not None:
                 chunk = _call_chunk(id, bad["name"] or "", bad["args"])
                 self._write(
                     chunk | {"type": "tool-input-error", "errorText": "Invalid input: it is not JSON."}
                 )
 
-    def _announce(self, maker: GraphMessage, call: Chunk) -> None:
-        self._makers[id := call["toolCallId"]] = maker
-        maker.tool_names[id] = call["toolName"]
-        maker.announced.add(id)
+    def _announce(self, owner: GraphMessage, call: Chunk) -> None:
+        self._owners[id := call["toolCallId"]] = owner
+        owner.tool_names[id] = call["toolName"]
+        owner.announced.add(id)
         self._in_last_step.add(id)
         declare_call(self._scope, id, on_server=True)
-        self._send(maker, call)
-        self._record(maker)
+        self._send(owner, call)
+        self._record(owner)
 
     async def _save_calls(self, call_ids: Sequence[str]) -> None:
         """Wait until these calls have been saved. The graph goes on only when its next event is asked for."""
@@ -219,8 +221,8 @@ class _GraphReply:
 
     async def _add_result(self, result: ToolMessage) -> None:
         id = result.tool_call_id
-        if (maker := self._makers.get(id)) is not None and id not in maker.announced:
-            self._announce(maker, _call_chunk(id, maker.tool_names[id], maker.streamed_input(id)))
+        if (owner := self._owners.get(id)) is not None and id not in owner.announced:
+            self._announce(owner, _call_chunk(id, owner.tool_names[id], owner.streamed_input(id)))
         if not self._is_open(id):
             return  # It was denied, or belongs to an earlier reply, or has come in the other mode.
         chunk: Chunk = {"type": "tool-output-available", "toolCallId": id, "output": _output(result.content)}
@@ -228,12 +230,12 @@ class _GraphReply:
             # LangGraph and LangChain's middleware put the text of any exception there.
             text = (self._scope.settings.on_error or log_and_mask)(ToolException(result.text))
             chunk = {"type": "tool-output-error", "toolCallId": id, "errorText": text}
-        if maker is None:
+        if owner is None:
             self._write(chunk)
         else:
-            del self._makers[id]
-            self._send(maker, chunk)
-            self._record(maker)
+            del self._owners[id]
+            self._send(owner, chunk)
+            self._record(owner)
         await checkpoint(self._holders)
 
     # The end
@@ -241,35 +243,35 @@ class _GraphReply:
     def _finish(self) -> FinishReason:
         for message in [*self._streaming]:
             self._end(message)
-        if questions := [each for id, each in self._questions.items() if id not in self._undecided]:
-            self._ask(questions)
-        if not self._questions:
+        if requests := [each for id, each in self._requests.items() if id not in self._undecided]:
+            self._ask(requests)
+        if not self._requests:
             self._scope.inlet.close_approved_calls(NOT_RESUMED)
         left = self._open_calls()  # Each waits for an interrupt's answer, or is left to the browser.
-        if left and self._is_paused and not self._questions:
+        if left and self._is_paused and not self._requests:
             raise _core.UIMessageError(PAUSED)
         for id in left:
             release_call(self._scope, id)
         self._finish_step()
-        if self._questions or left:
+        if self._requests or left:
             return "tool-calls"
         reason = self._step[-1].finish_reason if self._step else "stop"
         return "stop" if reason == "tool-calls" else reason
 
-    def _ask(self, questions: Sequence[interrupts.Question]) -> None:
-        """Put each question on its call, or else on a call of its own in a new step.
+    def _ask(self, requests: Sequence[interrupts.ApprovalRequest]) -> None:
+        """Put each request on its call, or else on a call of its own in a new step.
 
         `useChat` sends decisions by itself only if every call of the last step has a decision or a result.
         """
-        ids = interrupts.calls_asked_about(questions, [*self._open_calls().values()])
+        ids = interrupts.calls_asked_about(requests, [*self._open_calls().values()])
         if ids is None or not self._in_last_step.issuperset(ids):
             self._start_step()
-            ids = [interrupts.STAND_IN_PREFIX + generate_id() for _ in questions]
-            for id, question in zip(ids, questions, strict=True):
-                self._write(_call_chunk(id, "interrupt", question.value) | {"dynamic": True})
-        for id, question in zip(ids, questions, strict=True):
-            request = {"type": "tool-approval-request", "approvalId": question.approval_id, "toolCallId": id}
-            self._write(request | {"approvalDescriptor": question.value, "reason": question.reason})
+            ids = [interrupts.STAND_IN_PREFIX + generate_id() for _ in requests]
+            for id, request in zip(ids, requests, strict=True):
+                self._write(_call_chunk(id, "interrupt", request.value) | {"dynamic": True})
+        for id, request in zip(ids, requests, strict=True):
+            chunk = {"type": "tool-approval-request", "approvalId": request.approval_id, "toolCallId": id}
+            self._write(chunk | {"approvalDescriptor": request.value, "reason": request.reason})
 
 
 def _unpack(event: object) -> tuple[object, Any]:

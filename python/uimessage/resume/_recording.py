@@ -37,7 +37,7 @@ class Recording:
             self.scope.abort()
 
 
-class Follower(Subscription):
+class RecordingSubscription(Subscription):
     """One of any number of readers of a recording. Leaving or aborting ends this reader alone."""
 
     __slots__ = ("_replay",)
@@ -66,7 +66,7 @@ class Follower(Subscription):
         return None
 
 
-class RemoteFollower(Subscription):
+class RemoteSubscription(Subscription):
     """The reader of a stream that another worker runs. Its bytes are sent as they come, and not parsed."""
 
     __slots__ = ()
@@ -77,6 +77,8 @@ class RemoteFollower(Subscription):
 
 
 class RemoteSource:
+    """Forwards the events that a store gives."""
+
     def __init__(self, pieces: AsyncIterator[bytes]) -> None:
         self._pieces = pieces
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from uimessage.resume._recording import Recording
 from uimessage.resume._redis_layout import Layout
 from uimessage.resume._redis_link import FAILED, Link, as_bytes
-from uimessage.resume._redis_reader import Reader
-from uimessage.resume._redis_writer import Writer
+from uimessage.resume._redis_reader import LogReader
+from uimessage.resume._redis_writer import LogWriter
 
 if TYPE_CHECKING:
     from redis.asyncio import Redis, RedisCluster
@@ -41,8 +41,8 @@ class RedisStore:
             raise ValueError("prefix has an empty hash tag, which would scatter a stream's keys")
         self._link, self._layout = Link(redis, timeout), Layout(prefix)
         self._interval, self._lease = interval, lease
-        self._writer = Writer(self._link, self._layout, interval=interval, lease=lease)
-        self._reader = Reader(self._link, interval=interval, lease=lease)
+        self._writer = LogWriter(self._link, self._layout, interval=interval, lease=lease)
+        self._reader = LogReader(self._link, interval=interval, lease=lease)
 
     async def aclose(self) -> None:
         """Close the client, if this store made it. Call it after `uimessage.shutdown`."""
@@ -71,11 +71,11 @@ class RedisStore:
     async def _request(self, verb: str, copy: str) -> None:
         """Ask something of the worker that writes a copy."""
         inbox = self._layout.requests(copy.partition(".")[0])
-        await self._link.ask(
+        await self._link.send(
             ("RPUSH", inbox, f"{verb} {copy}"), ("PEXPIRE", inbox, round(self._lease * 1000))
         )
 
     async def _holder(self, key: str) -> str | None:
         """The name of the key's live copy; `None` if it has none, or Redis fails."""
-        [answer] = await self._link.ask(("GETEX", self._layout.live(key)))
+        [answer] = await self._link.send(("GETEX", self._layout.live(key)))
         return None if answer in (None, FAILED) else as_bytes(answer).decode()

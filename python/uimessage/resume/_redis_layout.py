@@ -75,6 +75,8 @@ class StreamKeys(NamedTuple):
 
 
 class Layout:
+    """Names the keys under one prefix."""
+
     def __init__(self, prefix: str) -> None:
         self._start = f"{prefix}:{VERSION}"
 

@@ -33,6 +33,8 @@ def as_bytes(answer: bytes | str) -> bytes:
 
 
 class Link:
+    """Sends commands to Redis under one timeout, and keeps track of outages."""
+
     def __init__(self, redis: "Redis | RedisCluster | str", timeout: float) -> None:
         try:
             from redis.asyncio import Redis, RedisCluster
@@ -67,14 +69,14 @@ class Link:
         size = STREAMS_IN_SCRIPT
         return [slot[start : start + size] for slot in slots for start in range(0, len(slot), size)]
 
-    async def ask(self, *commands: Command) -> list[Any]:
+    async def send(self, *commands: Command) -> list[Any]:
         """Send commands together, and give each one's answer or `FAILED`. An outage is logged once."""
         in_outage = time.monotonic() < self._failed_at + OUTAGE_SECONDS
         if in_outage and self._is_cluster and len(commands) > 1:
             # One node that is down fails a whole pipeline, and must not hold up the streams of the others.
             answers = await self._send_apart(commands)
         else:
-            answers = await self._send(commands)
+            answers = await self._send_together(commands)
         errors = [answer for answer in answers if isinstance(answer, Exception)]
         self.is_failing = bool(errors)
         if not errors:
@@ -85,7 +87,7 @@ class Link:
         self._failed_at = time.monotonic()
         return [FAILED if isinstance(answer, Exception) else answer for answer in answers]
 
-    async def _send(self, commands: Sequence[Command]) -> list[Any]:
+    async def _send_together(self, commands: Sequence[Command]) -> list[Any]:
         try:
             async with asyncio.timeout(self.timeout), self._connections:
                 answers = await self._execute(commands)

@@ -12,7 +12,9 @@ from uimessage.resume._redis_layout import READ, StreamKeys
 from uimessage.resume._redis_link import FAILED, Link, as_bytes
 
 
-class _News(NamedTuple):
+class _Update(NamedTuple):
+    """What Redis has for one reader."""
+
     state: bytes
     """`live`, `behind`, `ended` or `gone` as the script says, or `unreachable`."""
     entries: int
@@ -20,80 +22,82 @@ class _News(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class _Question:
+class _Read:
     """A reader's wait for what follows the entries that it has."""
 
     keys: StreamKeys
     position: bytes
-    answer: asyncio.Future[_News]
-    heard_at: float
+    answer: asyncio.Future[_Update]
+    answered_at: float
 
 
-class Reader:
+class LogReader:
+    """Reads the logs that other workers write."""
+
     def __init__(self, link: Link, *, interval: float, lease: float) -> None:
         self._link, self._interval, self._lease = link, interval, lease
-        self._waiting: dict[_Question, None] = {}
+        self._waiting: dict[_Read, None] = {}
         self._task: asyncio.Task[None] | None = None
 
     async def read(self, keys: StreamKeys, copy: str) -> AsyncGenerator[bytes, None]:
         """Give a copy's events from the start, as they are written."""
-        news = _News(b"behind", 0, b"")
-        while news.state != b"ended":
-            position, answer = f"{copy} {news.entries}".encode(), asyncio.get_running_loop().create_future()
-            question = _Question(keys, position, answer, time.monotonic())
-            if news.state == b"behind":
-                await self._ask([question])
-            news = answer.result() if answer.done() else await self._wait(question)
-            if news.state == b"gone":
+        update = _Update(b"behind", 0, b"")
+        while update.state != b"ended":
+            position, answer = f"{copy} {update.entries}".encode(), asyncio.get_running_loop().create_future()
+            read = _Read(keys, position, answer, time.monotonic())
+            if update.state == b"behind":
+                await self._fetch([read])
+            update = answer.result() if answer.done() else await self._wait(read)
+            if update.state == b"gone":
                 raise _core.UIMessageError("the worker that ran this stream has gone")
-            if news.state == b"unreachable":
+            if update.state == b"unreachable":
                 raise _core.UIMessageError("Redis failed while this stream was being resumed")
-            if news.events:
-                yield news.events
+            if update.events:
+                yield update.events
 
-    async def _wait(self, question: _Question) -> _News:
-        self._waiting[question] = None
+    async def _wait(self, read: _Read) -> _Update:
+        self._waiting[read] = None
         if self._task is None or self._task.done():
             # It serves every request, so it takes on the context of none.
             self._task = asyncio.create_task(self._poll(), context=Context())
         try:
-            return await question.answer
+            return await read.answer
         finally:
-            del self._waiting[question]
+            del self._waiting[read]
 
     async def _poll(self) -> None:
         try:
             await asyncio.sleep(self._interval)
             while self._waiting:
-                await self._ask(list(self._waiting))
+                await self._fetch(list(self._waiting))
                 await asyncio.sleep(self._interval)
         except Exception as error:
             # A client can raise more than a failure of Redis, and no reader may be left waiting.
-            for question in self._waiting:
-                if not question.answer.done():
-                    question.answer.set_exception(error)
+            for read in self._waiting:
+                if not read.answer.done():
+                    read.answer.set_exception(error)
 
-    async def _ask(self, questions: list[_Question]) -> None:
-        """Answer the questions that have news, and those that Redis has failed for a whole lease."""
-        groups, commands = self._link.groups(questions), []
+    async def _fetch(self, reads: list[_Read]) -> None:
+        """Answer the reads that have new events, and those that Redis has failed for a whole lease."""
+        groups, commands = self._link.groups(reads), []
         for group in groups:
-            keys = [key for question in group for key in question.keys[1:]]
-            commands.append(["EVAL", READ, len(keys), *keys, *[question.position for question in group]])
-        answers = await self._link.ask(*commands)
+            keys = [key for read in group for key in read.keys[1:]]
+            commands.append(["EVAL", READ, len(keys), *keys, *[read.position for read in group]])
+        answers = await self._link.send(*commands)
         now = time.monotonic()
         for group, items in zip(groups, answers, strict=True):
             if items is FAILED:
-                for question in group:
-                    if now > question.heard_at + self._lease:
-                        _answer(question, _News(b"unreachable", 0, b""))
+                for read in group:
+                    if now > read.answered_at + self._lease:
+                        _answer(read, _Update(b"unreachable", 0, b""))
                 continue
-            for question in group:
-                question.heard_at = now
+            for read in group:
+                read.answered_at = now
             for start in range(0, len(items), 4):
                 index, state, entries, events = items[start : start + 4]
-                _answer(group[index], _News(as_bytes(state), entries, as_bytes(events)))
+                _answer(group[index], _Update(as_bytes(state), entries, as_bytes(events)))
 
 
-def _answer(question: _Question, news: _News) -> None:
-    if not question.answer.done():  # Its reader may have left.
-        question.answer.set_result(news)
+def _answer(read: _Read, update: _Update) -> None:
+    if not read.answer.done():  # Its reader may have left.
+        read.answer.set_result(update)

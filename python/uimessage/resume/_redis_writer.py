@@ -44,7 +44,9 @@ class _Copy:
         self.unconfirmed = b"%b %d %d %b" % (self.name, self.entries, self.is_last, events)
 
 
-class Writer:
+class LogWriter:
+    """Keeps a log and a lease in Redis for each live stream of this worker."""
+
     def __init__(self, link: Link, layout: Layout, *, interval: float, lease: float) -> None:
         self._link, self._layout, self._interval, self._lease = link, layout, interval, lease
         self._lifetimes = round(lease * 1000), round(lease * 1000) + LINGER_MS
@@ -63,7 +65,7 @@ class Writer:
         # After an outage, the end of this id's last stream may still be waiting to go out.
         earlier = self._copies.get(key)
         copies = [copy] if earlier is None else [*self._due([earlier]), copy]
-        [answer] = await self._link.ask(self._command(copies))
+        [answer] = await self._link.send(self._command(copies))
         if answer is not FAILED:
             if as_bytes(answer)[-1] != WRITTEN:
                 return False
@@ -129,12 +131,12 @@ class Writer:
             commands = [self._command(group) for group in groups]
             if take_requests:
                 commands.append(("LPOP", self._layout.requests(self._worker()), 1000))
-            answers = await self._link.ask(*commands) if commands else []
+            answers = await self._link.send(*commands) if commands else []
             is_sound = is_sound and FAILED not in answers
             if answers and all(answer is FAILED for answer in answers):
                 break
             if take_requests and (requests := answers.pop()) not in (None, FAILED):
-                self._obey(set(map(as_bytes, requests)))
+                self._take_requests(set(map(as_bytes, requests)))
             take_requests, now = False, time.monotonic()
             for group, answer in zip(groups, answers, strict=True):
                 if answer is not FAILED:
@@ -159,7 +161,7 @@ class Writer:
         keys = [key for copy in copies for key in copy.keys[1:]]
         return ["EVAL", WRITE, len(keys), *keys, *self._lifetimes, *[copy.unconfirmed for copy in copies]]
 
-    def _obey(self, requests: set[bytes]) -> None:
+    def _take_requests(self, requests: set[bytes]) -> None:
         for copy in list(self._copies.values()):
             if b"follow " + copy.name in requests and copy not in self._followed:
                 self._followed.add(copy)

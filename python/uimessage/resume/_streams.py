@@ -13,7 +13,7 @@ from uimessage._streams.events import logger
 from uimessage._streams.scope import Scope
 from uimessage._streams.tasks import start_shielded
 from uimessage._streams.ui_stream import UIMessageStream, check_stream, make_settings
-from uimessage.resume._recording import Follower, Recording, RemoteFollower, RemoteSource
+from uimessage.resume._recording import Recording, RecordingSubscription, RemoteSource, RemoteSubscription
 from uimessage.resume._store import MemoryStore, Store
 
 Name: TypeAlias = str | int | UUID
@@ -24,7 +24,7 @@ class StreamInUseError(_core.UIMessageError):
 
 
 def _key(id: Name, owner: Name) -> str:
-    """Each owner has ids of their own, so there is no check of ownership to get wrong."""
+    """Hash an id with its owner. Each owner so has ids of their own, and no ownership has to be checked."""
     if not (isinstance(id, Name) and isinstance(owner, Name)):
         raise TypeError("id and owner are each a str, an int or a UUID")
     return hashlib.sha256(json.dumps([str(owner), str(id)]).encode()).hexdigest()
@@ -56,17 +56,17 @@ class ResumableStreams:
         check_stream(stream)
         # Shielded, so that a request that is cancelled leaves no id taken.
         scope = await asyncio.shield(start_shielded(self._record(_key(id, owner), stream)))
-        return UIMessageStream(Follower(scope, replay=False))
+        return UIMessageStream(RecordingSubscription(scope, replay=False))
 
     async def resume(self, id: Name, *, owner: Name) -> UIMessageStream | None:
         """Give the stream from its start; `None` if it is over, unknown or another's."""
         if (scope := self._local_scope(key := _key(id, owner))) is not None:
-            return UIMessageStream(Follower(scope, replay=True))
+            return UIMessageStream(RecordingSubscription(scope, replay=True))
         if (pieces := await self._store.follow(key)) is None:
             return None
         settings = make_settings()
         settings.add_start = False
-        return UIMessageStream(RemoteFollower(Scope(RemoteSource(pieces), settings)))
+        return UIMessageStream(RemoteSubscription(Scope(RemoteSource(pieces), settings)))
 
     async def stop(self, id: Name, *, owner: Name, timeout: float = 30.0) -> bool:
         """Abort the stream, and wait up to `timeout` seconds for its `on_end`. False if there is none."""

@@ -6,7 +6,7 @@ use uimessage_core::assemble::{Assembler, is_continued};
 use uimessage_core::chunk::Chunk;
 use uimessage_core::json::{self, Document};
 use uimessage_core::providers::SharedCallIds;
-use uimessage_core::stream::{self, Cause, Limits, Needs, OldClient, Runner};
+use uimessage_core::stream::{self, CloseCause, Executor, Limits, Needs, OldClient};
 use uimessage_core::{Place, Result, messages};
 
 use crate::arguments::with_value;
@@ -119,7 +119,7 @@ impl Inlet {
         Self { channel: self.channel.clone_ref(py), inlet, call_ids: self.call_ids.clone() }
     }
 
-    fn close_for(&self, py: Python<'_>, cause: Cause) -> Fallible<()> {
+    fn close_for(&self, py: Python<'_>, cause: CloseCause) -> Fallible<()> {
         self.with(|channel| channel.close_calls(self.inlet.scope, cause))?;
         Ok(self.notify(py)?)
     }
@@ -185,8 +185,8 @@ impl Inlet {
     /// Say who runs a call, whose chunk may still be on its way.
     #[pyo3(signature = (id, on_server, is_approved = false))]
     fn declare_call(&self, id: String, on_server: bool, is_approved: bool) {
-        let runner = if on_server { Runner::Server { is_approved } } else { Runner::Browser };
-        self.with(|channel| channel.declare(self.inlet, id, runner));
+        let executor = if on_server { Executor::Server { is_approved } } else { Executor::Browser };
+        self.with(|channel| channel.declare(self.inlet, id, executor));
     }
 
     /// Say that the server will not run a call after all, so that it stays pending.
@@ -207,12 +207,12 @@ impl Inlet {
 
     /// Give each of the scope's unfinished calls an error result. Left pending, one would pass for the browser's.
     fn close_calls(&self, py: Python<'_>, stopped: bool) -> Fallible<()> {
-        self.close_for(py, if stopped { Cause::Stop } else { Cause::Failure })
+        self.close_for(py, if stopped { CloseCause::Stop } else { CloseCause::Failure })
     }
 
     /// Say that this fork's source is over, and close the calls that it leaves if it broke off.
     fn end_source(&self, py: Python<'_>, has_failed: bool) -> Fallible<()> {
-        self.close_for(py, Cause::SourceEnd { source: self.inlet.producer, has_failed })
+        self.close_for(py, CloseCause::SourceEnd { source: self.inlet.producer, has_failed })
     }
 
     /// Drop the scope's later chunks, but for the results of open calls.

@@ -33,7 +33,7 @@ pub fn run(job: Job, grouping: Option<Grouping>, files: &Files, watch: Watch<'_>
                 }
                 let bytes = &block.bytes[record.range.clone()];
                 let verdict = job.apply(bytes, file, &mut done.lines.text, &mut done.tally);
-                done.judge(verdict, bytes, |fault| block.place(record, fault));
+                done.add_verdict(verdict, bytes, |fault| block.place(record, fault));
             }
             done.lines.pack(compression);
         };

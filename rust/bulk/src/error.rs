@@ -92,6 +92,7 @@ impl fmt::Display for Fault {
     }
 }
 
+/// Why a run ends before its input does.
 #[derive(Debug)]
 pub enum Stop {
     /// A bad record with nowhere to go, or a file in which the next record cannot be found.

@@ -37,6 +37,7 @@ pub fn identity(path: &Path, standard: fn() -> io::Result<Handle>) -> Option<Han
     path.is_file().then(|| Handle::from_path(path).ok())?
 }
 
+/// One file to read.
 pub struct Input {
     pub path: PathBuf,
     pub name: Arc<str>,
@@ -45,6 +46,7 @@ pub struct Input {
     pub is_in_folder: bool,
 }
 
+/// The files that a run's paths lead to.
 pub struct Inputs {
     pub files: Vec<Input>,
     /// Files in folders that were passed over for their suffix.
@@ -115,6 +117,7 @@ impl Inputs {
     }
 }
 
+/// Opens each input as text, and counts the bytes that are read.
 #[derive(Clone)]
 pub struct Opener {
     pub bytes_read: Arc<AtomicU64>,
@@ -150,6 +153,7 @@ pub fn peek(mut text: Text, bytes: u64) -> io::Result<(Vec<u8>, Text)> {
     Ok((head.clone(), Box::new(Cursor::new(head).chain(text))))
 }
 
+/// Adds what it reads to a shared count, for the progress bar.
 struct Counted(Text, Arc<AtomicU64>);
 
 impl Read for Counted {

@@ -13,8 +13,9 @@ pub enum Layout {
     Items,
 }
 
+/// What a search for the end of a record found.
 #[derive(Debug, PartialEq)]
-pub enum Scan {
+pub enum EndSearch {
     /// The offset of the byte that ends the record.
     End(usize),
     /// The bytes ran out; whether every bracket and string was closed by then.
@@ -25,28 +26,28 @@ pub enum Scan {
 
 /// Finds the first byte outside all strings and brackets that `ends` a record.
 #[inline]
-pub fn scan(bytes: &[u8], ends: impl Fn(u8) -> bool) -> Scan {
+pub fn scan(bytes: &[u8], ends: impl Fn(u8) -> bool) -> EndSearch {
     let (mut at, mut depth) = (0, 0usize);
     while let Some(&byte) = bytes.get(at) {
         match byte {
             b'"' => loop {
                 let found = bytes.get(at + 1..).and_then(|rest| memchr3(b'"', b'\\', b'\n', rest));
-                let Some(offset) = found else { return Scan::More { closed: false } };
+                let Some(offset) = found else { return EndSearch::More { closed: false } };
                 at += 1 + offset;
                 match bytes[at] {
                     b'"' => break,
-                    b'\n' => return Scan::Broken(at),
+                    b'\n' => return EndSearch::Broken(at),
                     _ => at += 1,
                 }
             },
             b'[' | b'{' => depth += 1,
-            _ if depth == 0 && ends(byte) => return Scan::End(at),
+            _ if depth == 0 && ends(byte) => return EndSearch::End(at),
             b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
         }
         at += 1;
     }
-    Scan::More { closed: depth == 0 }
+    EndSearch::More { closed: depth == 0 }
 }
 
 pub fn ends_item(byte: u8) -> bool {
@@ -55,7 +56,7 @@ pub fn ends_item(byte: u8) -> bool {
 
 /// Whether the line closes each bracket and string that it opens, and no other.
 fn is_whole(line: &[u8]) -> bool {
-    scan(line, |byte| matches!(byte, b']' | b'}')) == Scan::More { closed: true }
+    scan(line, |byte| matches!(byte, b']' | b'}')) == EndSearch::More { closed: true }
 }
 
 /// Where the record at the start of some JSON Lines ends.
@@ -107,7 +108,7 @@ pub fn detect(head: &[u8], is_all: bool, is_record: &dyn Fn(&[u8]) -> bool) -> O
     const SAMPLE_LINES: usize = 64;
     let head = head.trim_ascii_start();
     let is_list = match head.strip_prefix(b"[").map(|items| (items, scan(items, ends_item))) {
-        Some((items, Scan::End(end))) => is_record(&items[..end]),
+        Some((items, EndSearch::End(end))) => is_record(&items[..end]),
         // A first line that was cut would look like this too, and the lines after it tell.
         _ => false,
     };
@@ -129,7 +130,7 @@ pub fn detect(head: &[u8], is_all: bool, is_record: &dyn Fn(&[u8]) -> bool) -> O
     }
     match head {
         _ if is_list => Some(Layout::Items),
-        [b'[', items @ ..] if !is_all && matches!(scan(items, ends_item), Scan::More { .. }) => None,
+        [b'[', items @ ..] if !is_all && matches!(scan(items, ends_item), EndSearch::More { .. }) => None,
         _ if !is_all && lines.len() < 4 => None,
         [b'[' | b'{', ..] => Some(Layout::Values),
         _ => Some(Layout::Lines),
@@ -146,9 +147,9 @@ mod tests {
 
     #[test]
     fn brackets_and_commas_in_strings_end_nothing() {
-        assert_eq!(scan(br#"{"a":"],\"\\"},1"#, ends_item), Scan::End(14));
-        assert_eq!(scan(b"[\"a\n\"]", ends_item), Scan::Broken(3));
-        assert_eq!(scan(b"\"a\\", ends_item), Scan::More { closed: false });
+        assert_eq!(scan(br#"{"a":"],\"\\"},1"#, ends_item), EndSearch::End(14));
+        assert_eq!(scan(b"[\"a\n\"]", ends_item), EndSearch::Broken(3));
+        assert_eq!(scan(b"\"a\\", ends_item), EndSearch::More { closed: false });
     }
 
     #[test]

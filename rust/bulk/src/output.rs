@@ -69,6 +69,7 @@ impl Lines {
     }
 }
 
+/// A file or standard output, which is written in order.
 pub struct Output {
     name: Arc<str>,
     /// `None` for standard output.
@@ -80,14 +81,14 @@ pub struct Output {
 }
 
 /// A file that is removed when this is dropped, unless it was committed.
-pub struct Draft {
+pub struct DraftFile {
     name: Arc<str>,
     draft: TempPath,
     place: PathBuf,
 }
 
 impl Output {
-    pub fn create(path: &Path) -> Result<(Self, Option<Draft>), Stop> {
+    pub fn create(path: &Path) -> Result<(Self, Option<DraftFile>), Stop> {
         let name = name_of(path, "<stdout>");
         let (file, draft) = match path.metadata() {
             _ if is_standard(path) => Ok((None, None)),
@@ -95,7 +96,7 @@ impl Output {
             Ok(found) if !found.is_file() || is_descriptor(path) => {
                 File::options().append(true).open(path).map(|file| (Some(file), None))
             }
-            old => Draft::create(path, &name, old.ok()).map(|(file, draft)| (Some(file), Some(draft))),
+            old => DraftFile::create(path, &name, old.ok()).map(|(file, draft)| (Some(file), Some(draft))),
         }
         .map_err(Stop::io(&name))?;
         let compression = Compression::of(path);
@@ -193,7 +194,7 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-impl Draft {
+impl DraftFile {
     fn create(path: &Path, name: &Arc<str>, old: Option<fs::Metadata>) -> io::Result<(File, Self)> {
         let place = resolve(path)?;
         let mut options = File::options();

@@ -23,6 +23,7 @@ const TICK: Duration = Duration::from_millis(50);
 /// How long a run that has stopped waits for work in hand, so that no hook runs on behind the caller's back.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// The start of the pipeline. One thread at a time takes a block from it.
 pub trait Reader: Send + 'static {
     type Block: Default;
 
@@ -30,6 +31,7 @@ pub trait Reader: Send + 'static {
     fn read(&mut self, block: &mut Self::Block) -> Result<bool, Stop>;
 }
 
+/// The end of the pipeline. It gets the blocks' results in the order of the blocks.
 pub trait Writer: Send + 'static {
     type Done: Default;
 

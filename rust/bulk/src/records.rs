@@ -8,7 +8,7 @@ use memchr::{memchr, memchr_iter};
 use uimessage_core::Error;
 
 use crate::input::{Input, Opener, Text};
-use crate::layout::{Extent, Layout, Scan, detect, ends_item, extent, scan};
+use crate::layout::{EndSearch, Extent, Layout, detect, ends_item, extent, scan};
 use crate::pipeline::Reader;
 use crate::{Fault, Stop};
 
@@ -23,6 +23,7 @@ pub struct Limit {
     pub option: &'static str,
 }
 
+/// Some whole records of one file, which one thread works on.
 #[derive(Default)]
 pub struct Block {
     pub file: Arc<str>,
@@ -32,6 +33,7 @@ pub struct Block {
     pub records: Vec<Record>,
 }
 
+/// Where a record lies in its block, and in its file.
 pub struct Record {
     pub range: Range<usize>,
     pub line: u64,
@@ -58,6 +60,7 @@ impl Block {
     }
 }
 
+/// Cuts one file's text into blocks.
 pub struct Records {
     file: Arc<str>,
     text: Text,
@@ -159,12 +162,12 @@ impl Records {
             let rest = &self.buffer[at..self.filled];
             let length = match self.layout {
                 Some(Layout::Items) => match scan(rest, ends_item) {
-                    Scan::End(end) => Some(end),
+                    EndSearch::End(end) => Some(end),
                     // The records so far go first.
                     _ if !records.is_empty() => None,
-                    Scan::More { .. } if !self.is_all => None,
-                    Scan::More { .. } => return Err(self.stop(Error::protocol(CUT_ARRAY), 0)),
-                    Scan::Broken(end) => {
+                    EndSearch::More { .. } if !self.is_all => None,
+                    EndSearch::More { .. } => return Err(self.stop(Error::protocol(CUT_ARRAY), 0)),
+                    EndSearch::Broken(end) => {
                         let error = Error::validation("not valid JSON: a string has no closing quote");
                         return Err(self.stop(error, self.lines_in(at..at + end)));
                     }
@@ -186,7 +189,7 @@ impl Records {
                     Extent::More => None,
                 },
                 Some(Layout::Values) => match scan(rest, |byte| byte == b'\n') {
-                    Scan::End(end) => Some(end),
+                    EndSearch::End(end) => Some(end),
                     _ => self.is_all.then_some(rest.len()),
                 },
                 None => {

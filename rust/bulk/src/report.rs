@@ -24,6 +24,7 @@ pub struct Report {
     pub tally: Tally,
 }
 
+/// The faults that differ only in where they are.
 pub struct FaultKind {
     /// The path without its indexes, and the reason without its place.
     pub kind: String,

@@ -10,7 +10,7 @@ use tempfile::TempPath;
 use uimessage_core::Error;
 
 use crate::input::{Inputs, identity, is_standard, name_of};
-use crate::output::{Compression, Draft, Output, resolve};
+use crate::output::{Compression, DraftFile, Output, resolve};
 use crate::pipeline::{self, Reader, Writer};
 use crate::sink::Sink;
 use crate::{Report, Stop, TableFormat, Tables, formats};
@@ -36,13 +36,14 @@ pub struct Progress {
 /// Called on the caller's thread many times a second, and once at the end. An error ends the run.
 pub type Watch<'w> = &'w mut dyn FnMut(Progress) -> Result<(), Error>;
 
+/// A run that has its inputs and outputs open.
 pub struct Run<'r> {
     files: &'r Files,
     watch: Watch<'r>,
     read: Arc<AtomicU64>,
     total: Option<u64>,
-    output: Option<Draft>,
-    rejects: Option<Draft>,
+    output: Option<DraftFile>,
+    rejects: Option<DraftFile>,
     /// The JSON Lines that are to become a Parquet output.
     lines: Option<TempPath>,
     pub compression: Option<Compression>,
@@ -102,14 +103,14 @@ impl<'r> Run<'r> {
     pub fn finish(self, sink: Sink, field: &str) -> Result<Report, Stop> {
         let report = Report { bytes_read: self.read.load(SeqCst), ..sink.report };
         if self.files.output.is_some() && report.records + sink.filtered == 0 {
-            self.rejects.filter(|_| report.rejected > 0).map(Draft::commit).transpose()?;
+            self.rejects.filter(|_| report.rejected > 0).map(DraftFile::commit).transpose()?;
             return Err(Error::validation(report.why_empty()).into());
         }
         if let (Some(lines), Some(draft)) = (&self.lines, &self.output) {
             draft.fill(|path| self.files.tables.write_parquet(lines, field, path))?;
         }
         // Rejects first: there must never be a new output without the records that it lacks.
-        [self.rejects, self.output].into_iter().flatten().try_for_each(Draft::commit)?;
+        [self.rejects, self.output].into_iter().flatten().try_for_each(DraftFile::commit)?;
         Ok(report)
     }
 }

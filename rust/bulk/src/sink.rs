@@ -26,7 +26,7 @@ pub struct Done {
 
 impl Done {
     /// Takes the verdict on a record. `place` says where in the input each of its faults is.
-    pub fn judge(&mut self, verdict: Verdict, record: &[u8], place: impl FnMut(Fault) -> Fault) {
+    pub fn add_verdict(&mut self, verdict: Verdict, record: &[u8], place: impl FnMut(Fault) -> Fault) {
         match verdict {
             Verdict::Good => {
                 self.records += 1;

@@ -14,6 +14,7 @@ pub enum TableFormat {
 /// A table as JSON Lines, a batch of rows at a time. A CSV file's header is a blank line.
 pub type Rows = Box<dyn Iterator<Item = Result<Vec<u8>, Stop>> + Send>;
 
+/// Reads, writes and sorts tables. The host provides it, so this crate links no engine.
 pub trait Tables: Send + Sync {
     /// Fails if the engine is not installed.
     fn require(&self) -> Result<(), Stop>;

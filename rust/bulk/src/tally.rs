@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 const KINDS: usize = 1000;
 const OTHERS: &str = "(others)";
 
+/// What a count is about.
 #[derive(Clone, Copy)]
 pub enum Topic {
     /// What the input has and the output lacks.

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyIterator, PyList};
-use uimessage_bulk::arrow::{self, Chunks, Stream};
+use uimessage_bulk::arrow::{self, ArrowStream, Chunks};
 use uimessage_core::Error;
 
 use super::job::{Counts, Options, counts};
@@ -28,7 +28,7 @@ fn import(column: &Bound<'_, PyAny>) -> Fallible<Chunks> {
         let capsule: Capsule<'_> = export.call0()?.cast_into().map_err(PyErr::from)?;
         // SAFETY: a capsule of this name holds a stream. It was made for this call alone, outlives the
         // borrow, and releases the stream when it goes.
-        let stream = unsafe { capsule.pointer_checked(Some(STREAM))?.cast::<Stream>().as_mut() };
+        let stream = unsafe { capsule.pointer_checked(Some(STREAM))?.cast::<ArrowStream>().as_mut() };
         // Detached, since a query engine may need the interpreter on other threads to make the next batch.
         // SAFETY: whoever names a capsule so promises that its stream follows the C stream interface.
         Ok(column.py().detach(|| unsafe { arrow::import_stream(stream, &mut check_signals) })?)

@@ -8,7 +8,7 @@ use uimessage_core::json::{Document, Value};
 use uimessage_core::messages;
 use uimessage_core::model::prune::Pruning;
 use uimessage_core::model::{self, pending, repair};
-use uimessage_core::providers::{Omit, Options, Target, Tool, ToolChoice, UnsupportedFile};
+use uimessage_core::providers::{Omit, RequestOptions, Target, Tool, ToolChoice, UnsupportedFile};
 use uimessage_core::{Error, Place, Result};
 
 use crate::arguments::{self, with_value};
@@ -127,7 +127,7 @@ pub fn request_body<'py>(
                 let mut next = || fields.next().unwrap_or_default();
                 Tool::new(&next(), &next(), next())
             };
-            let options = Options {
+            let options = RequestOptions {
                 tools: tools.value().items().map(tool).collect(),
                 tool_choice: tool_choice.map(ToolChoice::from),
                 settings: settings.value(),

@@ -15,7 +15,7 @@ use super::{Chunks, Column};
 
 /// `ArrowArrayStream`. The reader in `arrow_array` takes only tables, and a column is no table.
 #[repr(C)]
-pub struct Stream {
+pub struct ArrowStream {
     get_schema: Option<unsafe extern "C" fn(*mut Self, *mut FFI_ArrowSchema) -> c_int>,
     get_next: Option<unsafe extern "C" fn(*mut Self, *mut FFI_ArrowArray) -> c_int>,
     get_last_error: Option<unsafe extern "C" fn(*mut Self) -> *const c_char>,
@@ -24,9 +24,9 @@ pub struct Stream {
 }
 
 // SAFETY: the interface lets a stream be used from any thread, by one at a time.
-unsafe impl Send for Stream {}
+unsafe impl Send for ArrowStream {}
 
-impl Stream {
+impl ArrowStream {
     fn check(&mut self, status: Option<c_int>) -> Result<()> {
         if status == Some(0) {
             return Ok(());
@@ -116,7 +116,10 @@ pub unsafe fn import_array(schema: *const FFI_ArrowSchema, array: *mut FFI_Arrow
 ///
 /// # Safety
 /// `stream` must follow the C stream interface.
-pub unsafe fn import_stream(stream: &mut Stream, tick: &mut dyn FnMut() -> Result<()>) -> Result<Chunks> {
+pub unsafe fn import_stream(
+    stream: &mut ArrowStream,
+    tick: &mut dyn FnMut() -> Result<()>,
+) -> Result<Chunks> {
     stream.release.ok_or_else(used)?;
     let (mut schema, mut chunks) = (FFI_ArrowSchema::empty(), Vec::new());
     // SAFETY: the stream is live, and `schema` is an empty structure for it to fill.

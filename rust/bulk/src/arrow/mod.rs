@@ -11,7 +11,7 @@ use arrow_array::{Array, ArrayRef, LargeStringArray};
 use arrow_schema::DataType;
 use uimessage_core::Error;
 
-pub use self::ffi::{FFI_ArrowArray, FFI_ArrowSchema, Stream, export, import_array, import_stream};
+pub use self::ffi::{ArrowStream, FFI_ArrowArray, FFI_ArrowSchema, export, import_array, import_stream};
 use crate::job::Verdict;
 use crate::pipeline::{self, Reader, Writer};
 use crate::{Job, Stop, Tally};
@@ -56,6 +56,7 @@ fn values<'a>(array: &'a dyn Array) -> Box<dyn Fn(usize) -> Option<&'a [u8]> + '
     Box::new(move |row| if array.is_null(row) { None } else { value(row) })
 }
 
+/// Cuts a column into blocks of rows.
 struct Slices {
     chunks: std::vec::IntoIter<ArrayRef>,
     rest: Option<ArrayRef>,
@@ -73,6 +74,7 @@ impl Reader for Slices {
     }
 }
 
+/// What became of one row.
 enum Row {
     Null,
     /// It ends at this offset of the block's text.
@@ -80,6 +82,7 @@ enum Row {
     Error(String),
 }
 
+/// Builds the column of results and the column of errors.
 #[derive(Default)]
 struct Columns {
     results: LargeStringBuilder,

@@ -6,11 +6,12 @@ use uimessage_core::json::string;
 use uimessage_core::{Place, Result};
 
 use super::event::Event;
-use super::streams::{Position, Stream};
+use super::streams::{Position, StreamConsumer};
 use crate::Fault;
 use crate::job::SOURCE_FILE;
 use crate::sink::Done;
 
+/// Assembles one stream, and notes whether it was cut short.
 #[derive(Default)]
 pub struct Assembly {
     assembler: Assembler,
@@ -30,7 +31,7 @@ struct AfterFinish {
     message: Option<String>,
 }
 
-impl Stream for Assembly {
+impl StreamConsumer for Assembly {
     const READS_AS_CLIENT: bool = false;
 
     fn new(assembler: Assembler) -> Self {

@@ -14,6 +14,7 @@ use uimessage_core::{Error, json};
 use super::event::Event;
 use super::pieces::Piece;
 
+/// What the next event of a capture means for the stream so far.
 pub enum Finding<'s, 'c> {
     /// The stream so far is over. It may have said so itself.
     End {

@@ -9,7 +9,7 @@ use uimessage_core::json::{Document, Kind, Value};
 use uimessage_core::{Error, Place, Result};
 
 use super::event::Event;
-use super::streams::{Position, Stream};
+use super::streams::{Position, StreamConsumer};
 use crate::Fault;
 use crate::sink::Done;
 
@@ -26,7 +26,7 @@ pub struct Client {
     notes: usize,
 }
 
-impl Stream for Client {
+impl StreamConsumer for Client {
     const READS_AS_CLIENT: bool = true;
 
     fn new(assembler: Assembler) -> Self {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use self::pieces::{Piece, Pieces};
-use self::streams::{Settings, Stream, Streams};
+use self::streams::{Settings, StreamConsumer, Streams};
 use crate::input::{Input, Inputs, Opener};
 use crate::output::Compression;
 use crate::pipeline::{Reader, Writer};
@@ -37,7 +37,7 @@ pub fn check(files: &Files, message: Option<String>, watch: Watch<'_>) -> Result
     run::<check::Client>(files, message, watch)
 }
 
-fn run<S: Stream>(files: &Files, message: Option<String>, watch: Watch<'_>) -> Result<Report, Stop> {
+fn run<S: StreamConsumer>(files: &Files, message: Option<String>, watch: Watch<'_>) -> Result<Report, Stop> {
     let mut inputs = Inputs::list(files, SUFFIXES)?;
     let (mut run, sink) = Run::start(files, &mut inputs, S::READS_AS_CLIENT, watch)?;
     let settings = Arc::new(Settings::new(message, files.max_bytes, sink.goes_on)?);
@@ -46,7 +46,7 @@ fn run<S: Stream>(files: &Files, message: Option<String>, watch: Watch<'_>) -> R
     let reader =
         Captures { files: inputs.files.into_iter().peekable(), cutter: cutter.clone(), current: None };
     let compression = run.compression;
-    let work = move |block: &mut Block, worked: &mut Worked<S>, stopped: &AtomicBool| {
+    let work = move |block: &mut CaptureBlock, worked: &mut BlockResult<S>, stopped: &AtomicBool| {
         for input in block.files.drain(..) {
             let mut streams = None;
             for piece in cutter.pieces(&input).take_while(|_| !stopped.load(SeqCst)) {
@@ -80,11 +80,12 @@ impl Cutter {
 
 /// Some small files, or a piece of a large one.
 #[derive(Default)]
-struct Block {
+struct CaptureBlock {
     files: Vec<Input>,
     piece: Option<Piece>,
 }
 
+/// Reads all the inputs, block by block.
 struct Captures {
     files: Peekable<std::vec::IntoIter<Input>>,
     cutter: Cutter,
@@ -100,9 +101,9 @@ fn weight(input: &Input) -> Option<usize> {
 }
 
 impl Reader for Captures {
-    type Block = Block;
+    type Block = CaptureBlock;
 
-    fn read(&mut self, block: &mut Block) -> Result<bool, Stop> {
+    fn read(&mut self, block: &mut CaptureBlock) -> Result<bool, Stop> {
         loop {
             block.piece = self.current.as_mut().and_then(Iterator::next);
             let mut bytes = if block.piece.is_some() { BLOCK_BYTES } else { 0 };
@@ -120,7 +121,8 @@ impl Reader for Captures {
     }
 }
 
-struct Worked<S> {
+/// What one thread made of a block, without knowing the blocks before it.
+struct BlockResult<S> {
     /// A piece whose first events are of a stream that began before it, and their number if more follow.
     unread: Option<(Piece, Option<usize>)>,
     done: Done,
@@ -128,13 +130,13 @@ struct Worked<S> {
     open: Option<Streams<S>>,
 }
 
-impl<S> Default for Worked<S> {
+impl<S> Default for BlockResult<S> {
     fn default() -> Self {
         Self { unread: None, done: Done::default(), open: None }
     }
 }
 
-impl<S: Stream> Worked<S> {
+impl<S: StreamConsumer> BlockResult<S> {
     fn read(&mut self, settings: &Arc<Settings>, mut piece: Piece) {
         let mut streams = Streams::new(settings, &piece);
         if piece.is_first {
@@ -151,15 +153,16 @@ impl<S: Stream> Worked<S> {
     }
 }
 
+/// Joins the streams that run from one block into the next, and writes the results.
 struct Joiner<S> {
     open: Option<Streams<S>>,
     sink: Sink,
 }
 
-impl<S: Stream> Writer for Joiner<S> {
-    type Done = Worked<S>;
+impl<S: StreamConsumer> Writer for Joiner<S> {
+    type Done = BlockResult<S>;
 
-    fn write(&mut self, worked: &mut Worked<S>) -> Result<(), Stop> {
+    fn write(&mut self, worked: &mut BlockResult<S>) -> Result<(), Stop> {
         if let (Some((piece, boundary)), Some(streams)) = (worked.unread.take(), &mut self.open) {
             let mut done = Done::default();
             match boundary {

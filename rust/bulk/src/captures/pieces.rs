@@ -16,6 +16,7 @@ use crate::{Fault, Stop};
 /// How far to look for a first `[DONE]` before taking a capture for one that has none.
 const DONE_WITHIN_BYTES: usize = 8 << 20;
 
+/// Some whole events of one capture.
 #[derive(Default)]
 pub struct Piece {
     pub file: Arc<str>,
@@ -88,6 +89,7 @@ impl Piece {
     }
 }
 
+/// What of a file has not yet been cut into pieces.
 enum Rest {
     Unopened(Result<Text, Stop>),
     /// What is unread, and what has been read and not given out.

@@ -15,7 +15,7 @@ use crate::sink::Done;
 use crate::{Fault, Stop};
 
 /// What a command does with one stream.
-pub trait Stream: Send + 'static {
+pub trait StreamConsumer: Send + 'static {
     /// Whether the command gives the client's verdict. Then only server-sent events are read, a fault of the
     /// input is a result and no reason to stop, and what came since the last `[DONE]` is remembered, since
     /// what looks like another stream may be part of the same response.
@@ -66,6 +66,7 @@ impl Settings {
     }
 }
 
+/// Follows one file's streams, one after another.
 pub struct Streams<S> {
     settings: Arc<Settings>,
     at: Position,
@@ -77,7 +78,7 @@ pub struct Streams<S> {
     is_at_start: bool,
 }
 
-impl<S: Stream> Streams<S> {
+impl<S: StreamConsumer> Streams<S> {
     pub fn new(settings: &Arc<Settings>, piece: &Piece) -> Self {
         let at = Position { file: piece.file.clone(), is_in_folder: piece.is_in_folder, line: 1 };
         let carried = piece.is_first.then(|| settings.first_assembler().ok()).flatten();

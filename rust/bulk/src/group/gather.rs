@@ -21,7 +21,7 @@ use crate::sink::Done;
 use crate::{Fault, Job, Stop, Tally};
 
 /// A line of the sorted index. [`Tables::sort`](crate::Tables::sort) describes the fields.
-struct Entry {
+struct IndexEntry {
     chat: u64,
     at: u64,
     size: usize,
@@ -29,7 +29,7 @@ struct Entry {
     forms: String,
 }
 
-impl Entry {
+impl IndexEntry {
     fn parse(line: &str) -> Option<Self> {
         let mut fields = line.trim_end().split(',');
         let mut number = || fields.next()?.parse::<u64>().ok();
@@ -43,13 +43,14 @@ pub struct Chats {
     index: BufReader<File>,
     line: String,
     /// The first entry of the next block.
-    next: Option<Entry>,
+    next: Option<IndexEntry>,
     max_bytes: usize,
 }
 
+/// The index's entries for some whole chats.
 #[derive(Default)]
-pub struct Block {
-    entries: Vec<Entry>,
+pub struct ChatBlock {
+    entries: Vec<IndexEntry>,
     /// Each thread has its own, and so its own offset.
     rows: Option<File>,
     record: Vec<u8>,
@@ -61,19 +62,19 @@ impl Chats {
         Ok(Self { index, line: String::new(), next: None, max_bytes })
     }
 
-    fn entry(&mut self) -> io::Result<Option<Entry>> {
+    fn entry(&mut self) -> io::Result<Option<IndexEntry>> {
         self.line.clear();
         if self.next.is_some() || self.index.read_line(&mut self.line)? == 0 {
             return Ok(self.next.take());
         }
-        Entry::parse(&self.line).map(Some).ok_or_else(|| io::Error::other("the sorted index is damaged"))
+        IndexEntry::parse(&self.line).map(Some).ok_or_else(|| io::Error::other("the sorted index is damaged"))
     }
 }
 
 impl Reader for Chats {
-    type Block = Block;
+    type Block = ChatBlock;
 
-    fn read(&mut self, block: &mut Block) -> Result<bool, Stop> {
+    fn read(&mut self, block: &mut ChatBlock) -> Result<bool, Stop> {
         block.entries.clear();
         let mut bytes = 0;
         // Past this, the last chat is over the limit whatever else it has.
@@ -92,12 +93,13 @@ impl Reader for Chats {
 
 /// The rows that a chat's record was made of.
 struct Fetched<'c> {
-    entries: Vec<&'c Entry>,
+    entries: Vec<&'c IndexEntry>,
     places: Vec<RowPlace>,
     /// The offset of their array in the record.
     start: usize,
 }
 
+/// Makes a record of each chat's rows, and applies the job to it.
 pub struct Gatherer {
     pub grouping: Arc<Grouping>,
     pub job: Arc<Job>,
@@ -108,7 +110,7 @@ pub struct Gatherer {
 }
 
 impl Gatherer {
-    pub fn work(&self, block: &mut Block, done: &mut Done, stopped: &AtomicBool) -> Result<(), Stop> {
+    pub fn work(&self, block: &mut ChatBlock, done: &mut Done, stopped: &AtomicBool) -> Result<(), Stop> {
         let rows = match &mut block.rows {
             Some(rows) => rows,
             unopened => unopened.insert(File::open(&self.spooled).map_err(temporary)?),
@@ -130,7 +132,7 @@ impl Gatherer {
                 done.tally.left_out("rows that are exact copies of another", chat.len() - entries.len());
             }
             // A rejected chat is kept as the array of its rows, which can be grouped again.
-            done.judge(verdict, &block.record[start..block.record.len() - 1], |fault| {
+            done.add_verdict(verdict, &block.record[start..block.record.len() - 1], |fault| {
                 self.place(fault, &places)
             });
         }
@@ -140,7 +142,7 @@ impl Gatherer {
     /// Writes the chat's record. A row that comes again, as in two exports that overlap, is taken once.
     fn fetch<'c>(
         &self,
-        chat: &'c [Entry],
+        chat: &'c [IndexEntry],
         rows: &mut File,
         record: &mut Vec<u8>,
     ) -> Result<Fetched<'c>, Stop> {
@@ -202,7 +204,7 @@ impl Gatherer {
     }
 
     /// Fails unless each key that orders the rows has values of one kind, whose order is beyond doubt.
-    fn check_order(&self, chat: &[&Entry]) -> Result<(), Error> {
+    fn check_order(&self, chat: &[&IndexEntry]) -> Result<(), Error> {
         for (index, entry) in chat.iter().enumerate() {
             let forms = entry.forms.bytes().zip(chat[0].forms.bytes());
             for (key, forms) in self.grouping.order_keys.iter().zip(forms) {
@@ -222,7 +224,7 @@ impl Gatherer {
         Ok(())
     }
 
-    fn count_ties(&self, chat: &[&Entry], tally: &mut Tally) {
+    fn count_ties(&self, chat: &[&IndexEntry], tally: &mut Tally) {
         let ties = chat.windows(2).filter(|pair| pair[0].rank == pair[1].rank).count();
         if ties > 0 && !self.grouping.order_keys.is_empty() {
             let keys = self.grouping.order_keys.join(", ");

@@ -14,6 +14,7 @@ use crate::run::Run;
 use crate::sink::Sink;
 use crate::{Files, Job, Stop};
 
+/// Which rows make one chat, and in what order.
 pub struct Grouping {
     /// The keys whose values the rows of one chat share.
     pub chat_keys: Vec<String>,

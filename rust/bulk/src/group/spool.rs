@@ -60,6 +60,7 @@ pub fn run(
     Ok(run.pass(rows, work, spool)?.sink)
 }
 
+/// One block's rows and their keys, ready to be appended.
 #[derive(Default)]
 struct Batch {
     rows: Vec<u8>,
@@ -144,6 +145,7 @@ fn no_chat(row: Json<'_>, key: &str) -> Error {
     Error::validation(format!("missing; --group-by needs one of the row's keys: {}", keys.join(", "))).at(key)
 }
 
+/// The temporary files of rows and of their index.
 struct Spool {
     rows: File,
     index: File,

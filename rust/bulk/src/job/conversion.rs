@@ -8,8 +8,8 @@ use uimessage_core::providers::Target;
 use uimessage_core::schema::message::is_tool;
 
 use super::edit::Found;
+use super::envelope::Envelope;
 use super::locate::Stored;
-use super::shell::Shell;
 use super::training::TrainingFormat;
 use super::{Node, Outcome, Verdict, Work, losses};
 use crate::Tally;
@@ -19,6 +19,7 @@ pub struct Conversion {
     pub ignore_incomplete_tool_calls: bool,
 }
 
+/// The format that a conversion writes.
 pub enum Destination {
     Model {
         repair: bool,
@@ -41,7 +42,7 @@ impl Work<'_> {
         stored: &Stored<'a>,
         mut messages: Vec<Node<'a>>,
         found: Found,
-        shell: &Shell<'_>,
+        envelope: &Envelope<'_>,
     ) -> Outcome {
         let (job, to) = (self.job, &conversion.to);
         if let Some(hooks) = job.hooks.as_ref().filter(|_| found.has_failed_calls) {
@@ -60,7 +61,7 @@ impl Work<'_> {
             if found.has_open_calls {
                 losses::count_open_calls(&messages, model, &mut self.tally);
             }
-            self.write(to, stored, model, &found, shell)
+            self.write(to, stored, model, &found, envelope)
         };
         match &job.hooks {
             Some(hooks) => hooks.convert(stored, &messages, ignore_incomplete, finish),
@@ -77,7 +78,7 @@ impl Work<'_> {
         stored: &Stored<'_>,
         model: &Node<'a>,
         found: &Found,
-        shell: &Shell<'a>,
+        envelope: &Envelope<'a>,
     ) -> Outcome {
         let in_record = |error| stored.fault(model, error);
         let mut repaired = || {
@@ -86,8 +87,8 @@ impl Work<'_> {
             Outcome::Ok(repaired)
         };
         match to {
-            Destination::Model { repair: false } => shell.around(model.clone()).write(self.out)?,
-            Destination::Model { repair: true } => shell.around(repaired()?).write(self.out)?,
+            Destination::Model { repair: false } => envelope.around(model.clone()).write(self.out)?,
+            Destination::Model { repair: true } => envelope.around(repaired()?).write(self.out)?,
             Destination::Provider(target) => {
                 // The request is repaired anyway. Doing it here too is only to count what that does to calls.
                 let counted = if found.has_open_calls || losses::repeats_a_call(model) {
@@ -97,19 +98,19 @@ impl Work<'_> {
                 };
                 let request = target.to_request(model).map_err(in_record)?;
                 losses::count_unsent(target, &counted, &request, &mut self.tally);
-                let (mut shell, mut history) = (shell.clone(), Value::Absent);
+                let (mut envelope, mut history) = (envelope.clone(), Value::Absent);
                 for (key, value) in request.entries() {
                     if HISTORY_KEYS.contains(&&*key.str()) {
                         history = value
                     } else {
-                        shell.insert(key, value)?
+                        envelope.insert(key, value)?
                     }
                 }
-                shell.around(history).write(self.out)?;
+                envelope.around(history).write(self.out)?;
             }
             Destination::Training { format, tools } => {
                 let repaired = repaired()?;
-                let written = format.write(&repaired, tools, shell, self.out, &mut self.tally);
+                let written = format.write(&repaired, tools, envelope, self.out, &mut self.tally);
                 return written.map_err(|error| stored.fault(&repaired, error));
             }
         }

@@ -13,6 +13,7 @@ use super::survey::Shape;
 use super::{Job, Node, Outcome, Task};
 use crate::Tally;
 
+/// What the options drop from each record.
 #[derive(Default)]
 pub struct Edits {
     pub drop_reasoning: bool,

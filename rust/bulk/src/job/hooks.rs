@@ -11,6 +11,7 @@ use super::locate::Stored;
 use super::{Node, Outcome, tool_name};
 use crate::Tally;
 
+/// One call of a hook, with its arguments.
 pub enum HookCall<'a> {
     /// A tool's name, and its part that has an output. The answer is what the model sees of it.
     ToolOutput(String, Node<'a>),
@@ -28,6 +29,7 @@ pub trait Host: Send + Sync {
     fn call(&self, calls: &[HookCall<'_>]) -> Result<String>;
 }
 
+/// Which hooks a job has, and who runs them.
 pub struct Hooks {
     pub plan: HookPlan,
     pub has_record_hook: bool,

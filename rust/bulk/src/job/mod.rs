@@ -4,11 +4,11 @@
 
 mod conversion;
 mod edit;
+mod envelope;
 mod hooks;
 mod locate;
 mod losses;
 mod one_chat;
-mod shell;
 mod stats;
 mod stored;
 mod survey;
@@ -25,10 +25,10 @@ use uimessage_core::schema::mismatch;
 
 pub use self::conversion::{Conversion, Destination};
 pub use self::edit::Edits;
+use self::envelope::Envelope;
+pub(crate) use self::envelope::SOURCE_FILE;
 pub use self::hooks::{HookCall, Hooks, Host};
 use self::locate::Stored;
-pub(crate) use self::shell::SOURCE_FILE;
-use self::shell::Shell;
 use self::survey::{Shape, survey};
 pub use self::training::TrainingFormat;
 use crate::{Fault, Tally};
@@ -36,6 +36,7 @@ use crate::{Fault, Tally};
 /// A piece of a record, or a value built around such pieces.
 type Node<'a> = Value<Json<'a>>;
 
+/// What a run does to each record.
 pub struct Job {
     /// The key of the messages in a record that is an object.
     pub field: String,
@@ -55,6 +56,7 @@ pub enum Task {
     Stats,
 }
 
+/// What became of a record.
 pub(crate) enum Verdict {
     /// The task's output, if it has any, was appended.
     Good,
@@ -167,7 +169,7 @@ impl Work<'_> {
             Value::Source(messages) if origin.is_none() => survey(*messages),
             _ => Shape::Other,
         };
-        let reader = stored::Reader::new(origin, self.job.skip_unknown_parts, shape);
+        let reader = stored::StoredReader::new(origin, self.job.skip_unknown_parts, shape);
         if shape <= Shape::Plain {
             return self.read(record, messages, reader, pass);
         }
@@ -177,19 +179,25 @@ impl Work<'_> {
         }
     }
 
-    fn read(&mut self, record: Json<'_>, messages: &Node<'_>, reader: stored::Reader, pass: Pass) -> Outcome {
+    fn read(
+        &mut self,
+        record: Json<'_>,
+        messages: &Node<'_>,
+        reader: stored::StoredReader,
+        pass: Pass,
+    ) -> Outcome {
         let (job, stored) = (self.job, Stored(messages.clone()));
-        let mut shell = Shell::new(record, &job.field);
+        let mut envelope = Envelope::new(record, &job.field);
         reader.check_one_chat(messages, record.kind() == Kind::Object)?;
         if let (Task::Validate, None) = (&job.task, job.origin) {
             return Ok(self.validate(&stored, &reader));
         }
-        let system = if reader.has_system_key() { shell.remove("system") } else { Value::Absent };
+        let system = if reader.has_system_key() { envelope.remove("system") } else { Value::Absent };
         let mut current = reader.read(&stored, &system, &mut self.tally)?;
         if let Some(hooks) = job.hooks.as_ref().filter(|hooks| hooks.has_record_hook && pass == Pass::Input) {
-            return self.call_record_hook(hooks, &shell.around(current.into()).to_json()?);
+            return self.call_record_hook(hooks, &envelope.around(current.into()).to_json()?);
         }
-        shell.set_file(self.file);
+        envelope.set_file(self.file);
         match &job.task {
             Task::Stats => stats::count(&stored, &current, &mut self.tally)?,
             Task::Convert(conversion) => {
@@ -197,13 +205,13 @@ impl Work<'_> {
                 if reader.shape == Shape::Other {
                     losses::count_other_keys(&current, &mut self.tally);
                 }
-                return self.convert(conversion, &stored, current, found, &shell);
+                return self.convert(conversion, &stored, current, found, &envelope);
             }
             Task::Upgrade | Task::Validate => {
                 edit::apply(job, reader.shape, &stored, &mut current, &mut self.tally)?;
                 let valid = upgrade::made_valid(record.raw(), &stored, current, &mut self.tally)?;
                 if matches!(job.task, Task::Upgrade) {
-                    shell.around(valid).write(self.out)?;
+                    envelope.around(valid).write(self.out)?;
                 }
             }
         }
@@ -225,7 +233,7 @@ impl Work<'_> {
     }
 
     /// Finds the first fault of every message.
-    fn validate(&mut self, stored: &Stored<'_>, reader: &stored::Reader) -> Verdict {
+    fn validate(&mut self, stored: &Stored<'_>, reader: &stored::StoredReader) -> Verdict {
         let mut faults = Vec::new();
         if stored.0.items().next().is_none() {
             faults.extend(validate(&stored.0).err().map(Fault::from));

@@ -52,13 +52,14 @@ pub fn unknown_part(kind: &str, skip: bool, tally: &mut Tally) -> Result<()> {
     Err(Error::validation(reason))
 }
 
-pub struct Reader {
+/// Reads one record's stored messages as current UI messages.
+pub struct StoredReader {
     origin: Option<Origin>,
     skip_unknown_parts: bool,
     pub shape: Shape,
 }
 
-impl Reader {
+impl StoredReader {
     pub fn new(origin: Option<Origin>, skip_unknown_parts: bool, shape: Shape) -> Self {
         Self { origin, skip_unknown_parts, shape }
     }

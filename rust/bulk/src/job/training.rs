@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use uimessage_core::error::excerpt;
 use uimessage_core::json::{Document, Kind, Value};
-use uimessage_core::providers::{Options, Target, Tool};
+use uimessage_core::providers::{RequestOptions, Target, Tool};
 use uimessage_core::{Error, Place, Result, object};
 
-use super::shell::{SOURCE_FILE, Shell};
+use super::envelope::{Envelope, SOURCE_FILE};
 use super::{Node, Verdict, losses};
 use crate::Tally;
 
@@ -37,7 +37,7 @@ impl TrainingFormat {
         self,
         model: &Node<'_>,
         declared: &str,
-        shell: &Shell<'_>,
+        envelope: &Envelope<'_>,
         out: &mut String,
         tally: &mut Tally,
     ) -> Result<Verdict> {
@@ -56,9 +56,9 @@ impl TrainingFormat {
         self.check_files(&model)?;
 
         let declared = Document::parse(declared)?;
-        let tools = tools(&model, &declared.value(), &shell.get("tools"), tally);
-        let body =
-            target.request_body(&model, &Options { tools, tool_choice: None, settings: object! {} })?;
+        let tools = tools(&model, &declared.value(), &envelope.get("tools"), tally);
+        let body = target
+            .request_body(&model, &RequestOptions { tools, tool_choice: None, settings: object! {} })?;
         let mut rendered: Vec<_> = body.get("messages").items().collect();
         while rendered.pop_if(|message| !message.get("role").is("assistant")).is_some() {}
         if self == Self::Trl {
@@ -69,7 +69,7 @@ impl TrainingFormat {
         let (messages, arguments): (Vec<_>, Vec<_>) =
             messages.collect::<Result<Vec<_>>>()?.into_iter().unzip();
         losses::count_unsent(&target, &model, &messages.clone().into(), tally);
-        for key in shell.other_keys().filter(|key| !key.is("tools") && !key.is(SOURCE_FILE)) {
+        for key in envelope.other_keys().filter(|key| !key.is("tools") && !key.is(SOURCE_FILE)) {
             tally.left_out(&format!("`{}` keys of records", excerpt(&key.str())), 1);
         }
 

@@ -15,6 +15,7 @@ pub enum IdForm {
     Nine,
 }
 
+/// What one family of models takes.
 pub struct Dialect {
     pub name: &'static str,
     /// How a word of a model's name starts, if the model is of this dialect.

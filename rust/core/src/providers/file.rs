@@ -30,6 +30,7 @@ impl std::error::Error for UnsupportedFile {}
 pub const WEB_IMAGES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
 pub const PDF: &str = "application/pdf";
 
+/// Where a file's content is.
 pub enum Data<S> {
     Url(Value<S>),
     /// Standard base64, with its padding.

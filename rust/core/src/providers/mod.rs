@@ -24,8 +24,8 @@ mod turns;
 pub use self::call_ids::SharedCallIds;
 pub use self::dialect::Dialect;
 pub use self::file::UnsupportedFile;
-pub use self::options::{Options, Tool, ToolChoice};
-pub use self::out::{ProviderFailure, Report, Usage};
+pub use self::options::{RequestOptions, Tool, ToolChoice};
+pub use self::out::{ProviderFailure, ResponseReport, Usage};
 use self::prompt::Prompt;
 pub use self::transcoder::Transcoder;
 use crate::json::{Source, Value};
@@ -94,7 +94,7 @@ macro_rules! formats {
             }
 
             /// The whole body of a streamed request.
-            pub fn request_body<S: Source>(&self, messages: &Value<S>, options: &Options<S>) -> Result<Value<S>> {
+            pub fn request_body<S: Source>(&self, messages: &Value<S>, options: &RequestOptions<S>) -> Result<Value<S>> {
                 options.check()?;
                 let prompt = Prompt::new(messages, self)?;
                 let body = match self.format {

@@ -6,7 +6,7 @@ use super::call_ids::new_call_id;
 use super::out::{OpenPart, Out, Runner, ToolCall, body as string_body, count, failure};
 use super::prompt::Prompt;
 use super::transcoder::Decode;
-use super::{Options, Usage};
+use super::{RequestOptions, Usage};
 use crate::chunk::{Fields, Lane};
 use crate::json::{Source, Value};
 use crate::schema::Rule::{Count, Object, OneOf, Payload, Text};
@@ -21,7 +21,7 @@ pub fn history<S: Source>(_prompt: &Prompt<S>) -> Result<Value<S>> {
         .at("format"))
 }
 
-pub fn body<S: Source>(prompt: &Prompt<S>, _options: &Options<S>, _model: &str) -> Result<Value<S>> {
+pub fn body<S: Source>(prompt: &Prompt<S>, _options: &RequestOptions<S>, _model: &str) -> Result<Value<S>> {
     history(prompt)
 }
 

@@ -39,14 +39,14 @@ impl From<&str> for ToolChoice {
     }
 }
 
-pub struct Options<S> {
+pub struct RequestOptions<S> {
     pub tools: Vec<Tool<S>>,
     pub tool_choice: Option<ToolChoice>,
     /// An object of the provider's own fields.
     pub settings: Value<S>,
 }
 
-impl<S: Source> Options<S> {
+impl<S: Source> RequestOptions<S> {
     pub(super) fn check(&self) -> Result<()> {
         let mut names = HashSet::default();
         match self.tools.iter().find(|tool| !names.insert(tool.name.str())) {

@@ -26,7 +26,7 @@ pub struct Usage {
 
 /// What a provider says about one response.
 #[derive(Clone, Default)]
-pub struct Report {
+pub struct ResponseReport {
     pub id: Option<String>,
     pub model: Option<String>,
     pub usage: Usage,
@@ -41,7 +41,7 @@ pub struct Report {
     pub withdrawn: Vec<String>,
 }
 
-impl Report {
+impl ResponseReport {
     /// Takes the provider's usage object, if it is one, and what it comes to.
     pub(super) fn count(&mut self, raw: &Fields<'_>, usage: Usage) {
         if raw.is_set() {
@@ -117,6 +117,7 @@ pub struct OpenPart {
     id: String,
 }
 
+/// Who runs a call, as the provider's events say.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runner {
     Application,
@@ -125,6 +126,7 @@ pub enum Runner {
     ProviderDynamic,
 }
 
+/// A call that the model is writing or has written.
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -155,9 +157,10 @@ impl ToolCall {
     }
 }
 
+/// What a transcoder keeps from one event to the next, and across the responses of a reply.
 #[derive(Default)]
 pub struct ReplyState {
-    pub report: Report,
+    pub report: ResponseReport,
     pub calls: Vec<String>,
     /// The application's names for the tools that the provider knows by another.
     pub tool_names: HashMap<String, String>,
@@ -168,13 +171,14 @@ pub struct ReplyState {
     open: BTreeMap<usize, OpenPart>,
     sources: HashSet<String>,
     /// The calls that this response has a part for, or may bring the result of.
-    known_calls: HashMap<String, Progress>,
+    known_calls: HashMap<String, CallProgress>,
     /// The carried calls that have no result yet.
     waiting: BTreeSet<String>,
 }
 
+/// How much of a call has been sent.
 #[derive(Clone, Copy, PartialEq)]
-enum Progress {
+enum CallProgress {
     Started,
     Ended,
     /// A hosted call that ended in an earlier response.
@@ -183,12 +187,13 @@ enum Progress {
 
 impl ReplyState {
     pub fn begin(&mut self, origin: Option<String>, hosted_calls: impl IntoIterator<Item = String>) {
-        (self.report, self.in_step, self.origin) = (Report::default(), false, origin);
-        self.known_calls = hosted_calls.into_iter().map(|id| (id, Progress::Carried)).collect();
+        (self.report, self.in_step, self.origin) = (ResponseReport::default(), false, origin);
+        self.known_calls = hosted_calls.into_iter().map(|id| (id, CallProgress::Carried)).collect();
         self.waiting = self.known_calls.keys().cloned().collect();
     }
 }
 
+/// Turns what a decoder finds into chunks.
 pub struct Out<'a> {
     state: &'a mut ReplyState,
     emit: Emit<'a>,
@@ -213,14 +218,14 @@ impl<'a> Out<'a> {
 
     /// Whether this hosted call ended in an earlier response, and waits for its result.
     pub fn is_carried(&self, id: &str) -> bool {
-        self.state.known_calls.get(id) == Some(&Progress::Carried)
+        self.state.known_calls.get(id) == Some(&CallProgress::Carried)
     }
 
     fn has_ended(&self, call: &ToolCall) -> bool {
-        self.state.known_calls.get(&call.id).is_some_and(|progress| *progress != Progress::Started)
+        self.state.known_calls.get(&call.id).is_some_and(|progress| *progress != CallProgress::Started)
     }
 
-    pub fn report(&mut self) -> &mut Report {
+    pub fn report(&mut self) -> &mut ResponseReport {
         &mut self.state.report
     }
 
@@ -302,7 +307,7 @@ impl<'a> Out<'a> {
         if call.is_repeat {
             return Ok(());
         }
-        self.state.known_calls.insert(call.id.clone(), Progress::Started);
+        self.state.known_calls.insert(call.id.clone(), CallProgress::Started);
         let chunk = call.chunk("tool-input-start", self.state);
         self.send(chunk.with("inputEncoding", is_text.then_some("text")))
     }
@@ -372,7 +377,7 @@ impl<'a> Out<'a> {
         if self.has_ended(call) {
             return Ok(());
         }
-        self.state.known_calls.insert(call.id.clone(), Progress::Ended);
+        self.state.known_calls.insert(call.id.clone(), CallProgress::Ended);
         if !self.state.waiting.is_empty() {
             let metadata = deferred::mark_before(&chunk.get("providerMetadata"), &self.state.waiting);
             chunk = chunk.with("providerMetadata", metadata);

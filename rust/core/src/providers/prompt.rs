@@ -27,13 +27,13 @@ pub trait Render<S>: FnMut(Content<S>) -> Result<Value<S>> {}
 impl<S, F: FnMut(Content<S>) -> Result<Value<S>>> Render<S> for F {}
 
 /// What a tool gave back.
-pub enum Output<S> {
+pub enum ToolOutput<S> {
     Text(Value<S>),
     /// Blocks of the format.
     Parts(Vec<Value<S>>),
 }
 
-impl<S: Source> Output<S> {
+impl<S: Source> ToolOutput<S> {
     pub fn into_value(self) -> Value<S> {
         match self {
             Self::Text(text) => text,
@@ -112,20 +112,22 @@ impl<S: Source> Prompt<S> {
     }
 
     /// The output of a tool result, with each piece of content as `render` makes it.
-    pub fn output(&self, result: &Part<S>, mut render: impl Render<S>) -> Result<Output<S>> {
+    pub fn output(&self, result: &Part<S>, mut render: impl Render<S>) -> Result<ToolOutput<S>> {
         let output = result.get("output");
         let value = output.get("value");
         let read = match &*output.get("type").str() {
-            "text" | "error-text" | "error-json" if value.kind() == Kind::String => Ok(Output::Text(value)),
+            "text" | "error-text" | "error-json" if value.kind() == Kind::String => {
+                Ok(ToolOutput::Text(value))
+            }
             "text" | "error-text" => Err(mismatch(&value, "a string").at("value")),
-            "json" | "error-json" => super::canonical::json_text(&value).map(Output::Text).at("value"),
-            "execution-denied" => Ok(Output::Text(output.get("reason").or(crate::messages::DENIED))),
+            "json" | "error-json" => super::canonical::json_text(&value).map(ToolOutput::Text).at("value"),
+            "execution-denied" => Ok(ToolOutput::Text(output.get("reason").or(crate::messages::DENIED))),
             "content" if value.kind() == Kind::Array => {
                 let items = value.items().enumerate();
                 let parts = items
                     .filter_map(|(index, item)| self.output_item(&item, &mut render).at(index).transpose());
                 let wrap = |parts: Vec<_>| {
-                    if parts.is_empty() { Output::Text("".into()) } else { Output::Parts(parts) }
+                    if parts.is_empty() { ToolOutput::Text("".into()) } else { ToolOutput::Parts(parts) }
                 };
                 parts.collect::<Result<_>>().map(wrap).at("value")
             }

@@ -2,7 +2,7 @@
 
 use super::aws_frames::Frames;
 use super::call_ids::{ClaimedCallIds, SharedCallIds};
-use super::out::{Emit, Out, ReplyState, Report};
+use super::out::{Emit, Out, ReplyState, ResponseReport};
 use super::recipient::Recipient;
 use super::{Format, Target, tool_names};
 use crate::chunk::Fields;
@@ -41,6 +41,7 @@ pub(super) trait Decode: Send + Sync {
     }
 }
 
+/// Reads the responses of one reply, one after another.
 #[derive(Default)]
 pub struct Transcoder {
     /// `None` between two responses.
@@ -49,6 +50,7 @@ pub struct Transcoder {
     events_seen: u64,
 }
 
+/// The response that is being read.
 struct Response {
     framing: Framing,
     decoder: Box<dyn Decode>,
@@ -62,6 +64,7 @@ struct Response {
     closed: bool,
 }
 
+/// How a response's bytes are divided into events.
 enum Framing {
     Sse(sse::Decoder),
     Aws(Frames),
@@ -190,7 +193,7 @@ impl Transcoder {
     }
 
     /// What the provider has said of the latest step.
-    pub fn report(&self) -> &Report {
+    pub fn report(&self) -> &ResponseReport {
         &self.state.report
     }
 }

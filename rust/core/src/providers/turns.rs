@@ -6,38 +6,38 @@ use crate::json::{Source, Value};
 pub const CACHE_MARKS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Speaker {
+pub enum TurnRole {
     User,
     Model,
 }
 
-pub struct Turns<S>(pub Vec<(Speaker, Vec<Value<S>>)>);
+pub struct Turns<S>(pub Vec<(TurnRole, Vec<Value<S>>)>);
 
 impl<S: Source> Turns<S> {
-    /// Adds blocks to the last turn if it is this speaker's, or else starts a turn with them.
-    pub fn push(&mut self, speaker: Speaker, mut blocks: Vec<Value<S>>) {
+    /// Adds blocks to the last turn if it is this role's, or else starts a turn with them.
+    pub fn push(&mut self, role: TurnRole, mut blocks: Vec<Value<S>>) {
         match self.0.last_mut() {
-            Some((last, earlier)) if *last == speaker => earlier.append(&mut blocks),
-            _ => self.start(speaker, blocks),
+            Some((last, earlier)) if *last == role => earlier.append(&mut blocks),
+            _ => self.start(role, blocks),
         }
     }
 
     /// Starts a turn, unless there are no blocks.
-    pub fn start(&mut self, speaker: Speaker, blocks: Vec<Value<S>>) {
-        self.0.extend((!blocks.is_empty()).then_some((speaker, blocks)));
+    pub fn start(&mut self, role: TurnRole, blocks: Vec<Value<S>>) {
+        self.0.extend((!blocks.is_empty()).then_some((role, blocks)));
     }
 
     /// Puts a turn of the user's with this block before a greeting of the model's.
     pub fn open_with_user(&mut self, filler: Value<S>) {
-        if self.0.first().is_some_and(|(speaker, _)| *speaker == Speaker::Model) {
-            self.0.insert(0, (Speaker::User, vec![filler]));
+        if self.0.first().is_some_and(|(role, _)| *role == TurnRole::Model) {
+            self.0.insert(0, (TurnRole::User, vec![filler]));
         }
     }
 
     /// Trims the `text` that ends a last turn of the model's, since a reply to be carried on may not end
     /// in white space.
     pub fn trim_prefill(&mut self) {
-        if let Some((Speaker::Model, blocks)) = self.0.last_mut()
+        if let Some((TurnRole::Model, blocks)) = self.0.last_mut()
             && let Some(last) = blocks.last_mut().filter(|last| last.get("text").is_set())
         {
             *last = last.with("text", Value::string(last.get("text").str().trim_end()));
@@ -62,9 +62,9 @@ impl<S: Source> Turns<S> {
 
     /// Each turn as `{role, <key>: blocks}`, where the model's role is `model_role`.
     pub fn into_value(self, model_role: &'static str, key: &'static str) -> Value<S> {
-        let role = |speaker| if speaker == Speaker::User { "user" } else { model_role };
-        let message = |(speaker, blocks): (_, Vec<_>)| {
-            crate::json::object([("role", role(speaker).into()), (key, blocks.into())])
+        let name = |role| if role == TurnRole::User { "user" } else { model_role };
+        let message = |(role, blocks): (_, Vec<_>)| {
+            crate::json::object([("role", name(role).into()), (key, blocks.into())])
         };
         self.0.into_iter().map(message).collect()
     }

@@ -27,7 +27,7 @@ pub const STOPPED: &str = "The reply stopped before this tool gave a result. The
 
 /// Who is to give a call its result.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Runner {
+pub enum Executor {
     Server { is_approved: bool },
     Browser,
     Unknown,
@@ -35,7 +35,7 @@ pub enum Runner {
 
 /// Why calls are to be closed.
 #[derive(Clone, Copy)]
-pub enum Cause {
+pub enum CloseCause {
     Stop,
     Failure,
     /// A merged source is over. It broke off if it failed, or if its last chunk was `error` or `abort`.
@@ -46,19 +46,19 @@ pub enum Cause {
 }
 
 struct OpenCall {
-    runner: Runner,
+    executor: Executor,
     scope: ScopeId,
     /// `None` for a call that an earlier reply made.
     producer: Option<Producer>,
 }
 
 impl OpenCall {
-    fn new(runner: Runner, inlet: Inlet) -> Self {
-        Self { runner, scope: inlet.scope, producer: Some(inlet.producer) }
+    fn new(executor: Executor, inlet: Inlet) -> Self {
+        Self { executor, scope: inlet.scope, producer: Some(inlet.producer) }
     }
 
     fn is_on_server(&self) -> bool {
-        matches!(self.runner, Runner::Server { .. })
+        matches!(self.executor, Executor::Server { .. })
     }
 }
 
@@ -71,24 +71,24 @@ pub(super) struct OpenCalls {
 impl OpenCalls {
     /// Begins with the approved calls of the message that the reply continues.
     pub fn carried_by(message: &Assembler) -> Self {
-        let carried = || OpenCall { runner: Runner::Unknown, scope: 0, producer: None };
+        let carried = || OpenCall { executor: Executor::Unknown, scope: 0, producer: None };
         Self { calls: message.approved_calls().map(|id| (id, carried())).collect(), broken: Vec::new() }
     }
 
     /// Says who runs a call, whose chunk may still be on its way. A tool's own model may use the id of
     /// the call that is running it, which changes nothing.
-    pub fn declare(&mut self, id: String, runner: Runner, inlet: Inlet, message: &Assembler) {
-        if self.calls.get(&id).is_none_or(|call| call.runner == Runner::Unknown)
+    pub fn declare(&mut self, id: String, executor: Executor, inlet: Inlet, message: &Assembler) {
+        if self.calls.get(&id).is_none_or(|call| call.executor == Executor::Unknown)
             || !message.awaits_result(&id)
         {
-            self.calls.insert(id, OpenCall::new(runner, inlet));
+            self.calls.insert(id, OpenCall::new(executor, inlet));
         }
     }
 
     /// Makes a call the browser's, whoever was to run it.
     pub fn release(&mut self, id: &str) {
         if let Some(call) = self.calls.get_mut(id) {
-            call.runner = Runner::Browser;
+            call.executor = Executor::Browser;
         }
     }
 
@@ -105,7 +105,7 @@ impl OpenCalls {
         match kind {
             Error | Abort => self.broken.push(inlet.producer),
             ToolInputAvailable if !fields.get("providerExecuted").is_true() => {
-                self.calls.entry(id.str().into_owned()).or_insert(OpenCall::new(Runner::Unknown, inlet));
+                self.calls.entry(id.str().into_owned()).or_insert(OpenCall::new(Executor::Unknown, inlet));
             }
             FinishStep | Finish => self.calls.retain(|_, call| {
                 call.is_on_server() || call.producer.is_some_and(|own| own != inlet.producer)
@@ -117,10 +117,10 @@ impl OpenCalls {
 
     /// Whether a stop would close this call.
     pub fn is_open(&self, id: &str, message: &Assembler) -> bool {
-        match self.calls.get(id).map(|call| call.runner) {
+        match self.calls.get(id).map(|call| call.executor) {
             // The tool may be running while a generator still holds back the end of its input.
-            Some(Runner::Server { .. }) => message.awaits_result(id) || message.awaits_input(id),
-            Some(Runner::Unknown) => message.awaits_result(id),
+            Some(Executor::Server { .. }) => message.awaits_result(id) || message.awaits_input(id),
+            Some(Executor::Unknown) => message.awaits_result(id),
             _ => false,
         }
     }
@@ -132,14 +132,14 @@ impl OpenCalls {
     }
 
     /// The chunk that closes each open call, with the scope that the call belongs to.
-    pub fn closers(&self, cause: Cause, message: &Assembler) -> Vec<(ScopeId, Chunk<'static>)> {
+    pub fn closers(&self, cause: CloseCause, message: &Assembler) -> Vec<(ScopeId, Chunk<'static>)> {
         let is_due = |id, call: &OpenCall| {
             let is_affected = match cause {
-                Cause::Stop => true,
-                Cause::Failure => call.is_on_server(),
-                Cause::SourceEnd { source, has_failed } => {
+                CloseCause::Stop => true,
+                CloseCause::Failure => call.is_on_server(),
+                CloseCause::SourceEnd { source, has_failed } => {
                     (has_failed || self.broken.contains(&source))
-                        && call.runner == Runner::Unknown
+                        && call.executor == Executor::Unknown
                         && call.producer.is_none_or(|own| own == source)
                 }
             };
@@ -155,7 +155,7 @@ impl OpenCalls {
     /// The chunk that closes each of a producer's open calls that the user has approved.
     pub fn approved_closers(&self, inlet: Inlet, text: &str, message: &Assembler) -> Vec<Chunk<'static>> {
         let approved =
-            self.calls.iter().filter(|(_, call)| call.runner == Runner::Server { is_approved: true });
+            self.calls.iter().filter(|(_, call)| call.executor == Executor::Server { is_approved: true });
         approved
             .filter(|(id, _)| self.is_run_by(id, inlet) && self.is_open(id, message))
             .map(|(id, _)| closer(id, text))

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::calls::{Cause, OpenCalls, Runner, pending_calls};
+use super::calls::{CloseCause, Executor, OpenCalls, pending_calls};
 use super::outbox::Outbox;
 use super::transcript::Transcript;
 use super::{OldClient, Options, Producer, Sequencer};
@@ -302,8 +302,8 @@ impl Channel {
 
 /// Calls.
 impl Channel {
-    pub fn declare(&mut self, inlet: Inlet, id: String, runner: Runner) {
-        self.calls.declare(id, runner, inlet, self.sequencer.assembler());
+    pub fn declare(&mut self, inlet: Inlet, id: String, executor: Executor) {
+        self.calls.declare(id, executor, inlet, self.sequencer.assembler());
     }
 
     pub fn is_open(&self, id: &str) -> bool {
@@ -333,9 +333,11 @@ impl Channel {
     }
 
     /// Closes the open calls of a scope, and of those merged into it.
-    pub fn close_calls(&mut self, scope: ScopeId, cause: Cause) -> Result<()> {
+    pub fn close_calls(&mut self, scope: ScopeId, cause: CloseCause) -> Result<()> {
         for (owner, closer) in self.calls.closers(cause, self.sequencer.assembler()) {
-            if matches!(cause, Cause::SourceEnd { .. }) || self.lineage(owner).any(|around| around == scope) {
+            if matches!(cause, CloseCause::SourceEnd { .. })
+                || self.lineage(owner).any(|around| around == scope)
+            {
                 self.force(Inlet { scope: owner, producer: 0 }, closer)?;
             }
         }
@@ -352,7 +354,7 @@ impl Channel {
     /// The JSON of a scope's message as it would be saved if the stream stopped now.
     pub fn checkpoint(&mut self, scope: ScopeId) -> String {
         let reply = self.sequencer.assembler();
-        let closers = self.calls.closers(Cause::Stop, reply);
+        let closers = self.calls.closers(CloseCause::Stop, reply);
         let message = self.scopes[scope].message.as_mut().map_or(reply, |transcript| transcript.latest());
         if closers.is_empty() {
             return message.message();

@@ -10,7 +10,7 @@ mod outbox;
 mod sequencer;
 mod transcript;
 
-pub use self::calls::{Cause, Runner, STOPPED, pending_calls};
+pub use self::calls::{CloseCause, Executor, STOPPED, pending_calls};
 pub use self::channel::{Channel, Draft, Ending, Inlet, Limits, Needs, ScopeId};
 pub use self::clients::OldClient;
 pub use self::sequencer::{Options, Sequencer};

@@ -34,14 +34,14 @@ pub fn stored_output<S: Source>(tool: &str, content: &Value<S>) -> (Value<S>, bo
 
 /// The blocks of a history's hosted calls. A call and its result are sent together or not at all, and
 /// another provider's have no blocks.
-pub struct Replay<S> {
+pub struct HostedBlocks<S> {
     calls: HashMap<String, Value<S>>,
     results: HashMap<String, Value<S>>,
     /// The calls that have been given out.
     sent: HashSet<String>,
 }
 
-impl<S: Source> Replay<S> {
+impl<S: Source> HostedBlocks<S> {
     pub fn new(prompt: &Prompt<S>) -> Self {
         let (mut calls, mut results) = (HashMap::default(), HashMap::default());
         let (steps, mut declined) = (prompt.conversation(), Vec::new());

@@ -10,14 +10,14 @@ use crate::providers::call_ids::{self, CallIds};
 use crate::providers::canonical::sorted;
 use crate::providers::file::{Data, File};
 use crate::providers::prompt::{self, Content, FILLER, Prompt};
-use crate::providers::turns::{CACHE_MARKS, Speaker, Turns};
-use crate::providers::{Options, ToolChoice, tool_names};
+use crate::providers::turns::{CACHE_MARKS, TurnRole, Turns};
+use crate::providers::{RequestOptions, ToolChoice, tool_names};
 use crate::{Result, object};
 
 /// The largest image, whose base64 is 5 MB.
 const IMAGE_BYTES: usize = 15 << 18;
 
-pub fn body<S: Source>(prompt: &Prompt<S>, options: &Options<S>, model: &str) -> Result<Value<S>> {
+pub fn body<S: Source>(prompt: &Prompt<S>, options: &RequestOptions<S>, model: &str) -> Result<Value<S>> {
     let tools = options.definitions(|tool| {
         object! { "name": &tool.name, "description": &tool.description, "input_schema": &tool.schema }
     });
@@ -71,7 +71,7 @@ pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
         prompt,
         turns: Turns(Vec::new()),
         ids: CallIds::new(call_ids::is_word),
-        hosted: hosted::Replay::new(prompt),
+        hosted: hosted::HostedBlocks::new(prompt),
         has_searched: false,
     };
     for step in prompt.conversation() {
@@ -80,7 +80,7 @@ pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
             messages.assistant(step)?;
         } else {
             messages.turns.push(
-                Speaker::User,
+                TurnRole::User,
                 prompt::blocks(message, |part| prompt.input(message, part, block), mark)?,
             );
         }
@@ -137,11 +137,12 @@ pub(super) fn kept_parts<S: Source>(step: &Step<S>) -> impl Iterator<Item = (&Pa
     )
 }
 
+/// Builds a request's `messages`.
 struct Messages<'p, S> {
     prompt: &'p Prompt<S>,
     turns: Turns<S>,
     ids: CallIds,
-    hosted: hosted::Replay<S>,
+    hosted: hosted::HostedBlocks<S>,
     /// A citation of a web page is refused unless the search that found it comes before.
     has_searched: bool,
 }
@@ -182,8 +183,8 @@ impl<S: Source> Messages<'_, S> {
         blocks.split_mut(is_fixed).for_each(|run| run.sort_by_key(|block| is(block, "tool_use")));
         mark(&mut blocks, &step.lead.options());
         mark(&mut results, &step.reply_options());
-        self.turns.push(Speaker::Model, blocks);
-        self.turns.push(Speaker::User, results);
+        self.turns.push(TurnRole::Model, blocks);
+        self.turns.push(TurnRole::User, results);
         Ok(())
     }
 

@@ -30,6 +30,7 @@ pub struct Decoder {
     calls: Vec<String>,
 }
 
+/// A content block that has started and not stopped.
 enum Block {
     /// With the JSON of each citation.
     Text(OpenPart, Vec<String>),

@@ -9,12 +9,12 @@ use crate::model::{Message, Part, PartType, Role};
 use crate::providers::call_ids::{self, CallIds};
 use crate::providers::canonical::{json_text, sorted};
 use crate::providers::dialect::IdForm;
-use crate::providers::prompt::{self, FILLER, Output, Prompt};
-use crate::providers::turns::{CACHE_MARKS, Speaker, Turns};
-use crate::providers::{Options, ToolChoice, tool_names};
+use crate::providers::prompt::{self, FILLER, Prompt, ToolOutput};
+use crate::providers::turns::{CACHE_MARKS, TurnRole, Turns};
+use crate::providers::{RequestOptions, ToolChoice, tool_names};
 use crate::{Result, object};
 
-pub fn body<S: Source>(prompt: &Prompt<S>, options: &Options<S>, _model: &str) -> Result<Value<S>> {
+pub fn body<S: Source>(prompt: &Prompt<S>, options: &RequestOptions<S>, _model: &str) -> Result<Value<S>> {
     let own_tools = options.settings.get("toolConfig").get("tools");
     // No choice forbids calls, so the model is then not told of the tools.
     if matches!(options.tool_choice, Some(ToolChoice::None)) || options.tools.is_empty() {
@@ -37,6 +37,7 @@ pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
     Conversation::render(prompt, true)
 }
 
+/// Builds a request's `messages`.
 struct Conversation<'p, S> {
     prompt: &'p Prompt<S>,
     /// A request with no tools may have no blocks for calls or results, so they go as text.
@@ -95,7 +96,7 @@ impl<'p, S: Source> Conversation<'p, S> {
         {
             blocks.insert(0, text_block(FILLER.into()));
         }
-        self.turns.push(Speaker::User, blocks);
+        self.turns.push(TurnRole::User, blocks);
         Ok(())
     }
 
@@ -103,7 +104,7 @@ impl<'p, S: Source> Conversation<'p, S> {
         if !blocks.is_empty() {
             self.blocks.start_message();
         }
-        self.turns.push(Speaker::Model, blocks);
+        self.turns.push(TurnRole::Model, blocks);
     }
 
     fn assistant(&mut self, step: &Step<S>) -> Result<()> {
@@ -140,7 +141,7 @@ impl<'p, S: Source> Conversation<'p, S> {
                 .for_each(|options| cache_point(prompt)(&mut results, options));
         }
         cache_point(prompt)(&mut results, &step.reply_options());
-        self.turns.push(Speaker::User, results);
+        self.turns.push(TurnRole::User, results);
         Ok(())
     }
 
@@ -180,9 +181,9 @@ impl<'p, S: Source> Conversation<'p, S> {
         blocks: &mut Vec<Value<S>>,
     ) -> Result<()> {
         let content = match self.prompt.output(result, |content| self.blocks.render(content, true))? {
-            Output::Text(text) if text.str().trim().is_empty() => vec![text_block("[No output]".into())],
-            Output::Text(text) => vec![text_block(text)],
-            Output::Parts(parts) => parts,
+            ToolOutput::Text(text) if text.str().trim().is_empty() => vec![text_block("[No output]".into())],
+            ToolOutput::Text(text) => vec![text_block(text)],
+            ToolOutput::Parts(parts) => parts,
         };
         let failed = prompt::is_failure(result);
         if self.has_tools {

@@ -19,6 +19,7 @@ pub struct Decoder {
     blocks: BTreeMap<u64, Block>,
 }
 
+/// A content block that has started and not stopped.
 enum Block {
     /// With the JSON of each citation.
     Text(OpenPart, Vec<String>),

@@ -9,34 +9,36 @@ use crate::providers::out::body;
 use crate::stack::deeper;
 use crate::{Error, Result};
 
+/// One step of a JSON path.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Segment {
+enum PathSegment {
     Key(String),
     Index(usize),
 }
 
-enum Node {
+/// A value of the input, as far as it has come.
+enum Argument {
     /// The JSON of a number, a flag or null.
     Scalar(String),
     /// The body of a JSON string.
     Text(String),
     Container {
         is_array: bool,
-        children: IndexMap<Segment, Node>,
+        children: IndexMap<PathSegment, Argument>,
     },
 }
 
 /// The input so far, and how far it has been shown as JSON text.
 pub struct Arguments {
-    root: Node,
+    root: Argument,
     /// The path of the last value that was shown.
-    shown: Vec<Segment>,
+    shown: Vec<PathSegment>,
     in_string: bool,
     /// A value came for a container that the text had closed, so only the whole input will be right.
     is_out_of_order: bool,
 }
 
-impl Node {
+impl Argument {
     fn container(is_array: bool) -> Self {
         Self::Container { is_array, children: IndexMap::new() }
     }
@@ -58,7 +60,7 @@ impl Node {
     }
 }
 
-impl Segment {
+impl PathSegment {
     fn is_index(&self) -> bool {
         matches!(self, Self::Index(_))
     }
@@ -72,19 +74,19 @@ impl Segment {
 }
 
 /// Reads a path such as `$.stops[0].name` or `$['a.b']`.
-fn segments(path: &str) -> Option<Vec<Segment>> {
+fn segments(path: &str) -> Option<Vec<PathSegment>> {
     let (mut rest, mut segments) = (path.strip_prefix('$')?, Vec::new());
     while !rest.is_empty() && segments.len() < PAYLOAD_DEPTH {
         let (segment, after) = if let Some(name) = rest.strip_prefix('.') {
             let (key, after) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
-            (Segment::Key(key.into()), after)
+            (PathSegment::Key(key.into()), after)
         } else if let Some((quoted, end)) =
             rest.strip_prefix("['").zip(Some("']")).or(rest.strip_prefix("[\"").zip(Some("\"]")))
         {
-            quoted.split_once(end).map(|(key, after)| (Segment::Key(key.into()), after))?
+            quoted.split_once(end).map(|(key, after)| (PathSegment::Key(key.into()), after))?
         } else {
             let (index, after) = rest.strip_prefix('[')?.split_once(']')?;
-            (Segment::Index(index.parse().ok()?), after)
+            (PathSegment::Index(index.parse().ok()?), after)
         };
         segments.push(segment);
         rest = after;
@@ -94,7 +96,7 @@ fn segments(path: &str) -> Option<Vec<Segment>> {
 
 impl Default for Arguments {
     fn default() -> Self {
-        Self { root: Node::container(false), shown: Vec::new(), in_string: false, is_out_of_order: false }
+        Self { root: Argument::container(false), shown: Vec::new(), in_string: false, is_out_of_order: false }
     }
 }
 
@@ -105,30 +107,30 @@ impl Arguments {
         let (path, scalar) = (path.str(), piece.get("numberValue").or(piece.get("boolValue")));
         // An entry with no value ends a container, and is all that comes of an empty one.
         let (path, value) = match path.strip_suffix("[]") {
-            _ if text.kind() == Kind::String => (&*path, Node::Text(body(&text).into())),
+            _ if text.kind() == Kind::String => (&*path, Argument::Text(body(&text).into())),
             _ if scalar.is_set() || !piece.get("nullValue").is_absent() => {
-                (&*path, Node::Scalar(scalar.or(Value::Null).to_json()?))
+                (&*path, Argument::Scalar(scalar.or(Value::Null).to_json()?))
             }
             _ if piece.get("willContinue").is_true() => return Ok(()),
-            Some(path) => (path, Node::container(true)),
-            None => (path.strip_suffix("{}").unwrap_or(&path), Node::container(false)),
+            Some(path) => (path, Argument::container(true)),
+            None => (path.strip_suffix("{}").unwrap_or(&path), Argument::container(false)),
         };
         let unreadable = || Error::protocol("the provider sent a tool's input at a path that cannot be read");
         let path = segments(path).ok_or_else(unreadable)?;
         let shared = path.iter().zip(&self.shown).take_while(|(a, b)| a == b).count();
         let (mut node, mut existing) = (&mut self.root, 0);
         for (depth, segment) in path.iter().enumerate() {
-            let Node::Container { is_array, children } = node else { return Err(unreadable()) };
+            let Argument::Container { is_array, children } = node else { return Err(unreadable()) };
             if *is_array != segment.is_index() {
                 return Err(unreadable());
             }
             existing += usize::from(children.contains_key(segment));
-            let is_array = path.get(depth + 1).is_some_and(Segment::is_index);
-            node = children.entry(segment.clone()).or_insert_with(|| Node::container(is_array));
+            let is_array = path.get(depth + 1).is_some_and(PathSegment::is_index);
+            node = children.entry(segment.clone()).or_insert_with(|| Argument::container(is_array));
         }
         match (node, value) {
-            (_, Node::Container { .. }) if existing == path.len() => {}
-            (Node::Text(earlier), Node::Text(more)) => {
+            (_, Argument::Container { .. }) if existing == path.len() => {}
+            (Argument::Text(earlier), Argument::Text(more)) => {
                 earlier.push_str(&more);
                 self.is_out_of_order |= path != self.shown;
                 delta.push_str(if self.is_out_of_order { "" } else { &more });
@@ -141,7 +143,7 @@ impl Arguments {
                     close(&self.shown, self.in_string, shared + 1, delta);
                     open(&path[shared..], self.shown.is_empty(), delta);
                     value.write(delta);
-                    self.in_string = matches!(value, Node::Text(_));
+                    self.in_string = matches!(value, Argument::Text(_));
                     delta.truncate(delta.len() - usize::from(self.in_string));
                     self.shown = path;
                 }
@@ -160,18 +162,18 @@ impl Arguments {
 }
 
 /// Ends the last value, and the containers on its path from this depth on.
-fn close(path: &[Segment], in_string: bool, depth: usize, out: &mut String) {
+fn close(path: &[PathSegment], in_string: bool, depth: usize, out: &mut String) {
     out.extend(in_string.then_some('"'));
     out.extend(path.iter().skip(depth).rev().map(|segment| if segment.is_index() { ']' } else { '}' }));
 }
 
 /// Writes all that comes before a value at this path, which starts in an open container.
-fn open(path: &[Segment], is_first: bool, out: &mut String) {
+fn open(path: &[PathSegment], is_first: bool, out: &mut String) {
     for (depth, segment) in path.iter().enumerate() {
         out.push(match segment {
             _ if depth == 0 && !is_first => ',',
-            Segment::Index(_) => '[',
-            Segment::Key(_) => '{',
+            PathSegment::Index(_) => '[',
+            PathSegment::Key(_) => '{',
         });
         segment.write_key(out);
     }

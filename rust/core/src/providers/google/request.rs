@@ -9,9 +9,9 @@ use crate::model::{Part, PartType, Role};
 use crate::providers::call_ids::CallIds;
 use crate::providers::canonical::{json_text, sorted};
 use crate::providers::file::{Data, File, PDF};
-use crate::providers::prompt::{self, Content, FILLER, Output, Prompt};
-use crate::providers::turns::{Speaker, Turns};
-use crate::providers::{Options, ToolChoice, tool_names};
+use crate::providers::prompt::{self, Content, FILLER, Prompt, ToolOutput};
+use crate::providers::turns::{TurnRole, Turns};
+use crate::providers::{RequestOptions, ToolChoice, tool_names};
 use crate::stack::deeper;
 use crate::{Result, object};
 
@@ -28,7 +28,7 @@ const FILE_OPTIONS: [&str; 6] = [
     "spreadsheetMetadata",
 ];
 
-pub fn body<S: Source>(prompt: &Prompt<S>, options: &Options<S>, _model: &str) -> Result<Value<S>> {
+pub fn body<S: Source>(prompt: &Prompt<S>, options: &RequestOptions<S>, _model: &str) -> Result<Value<S>> {
     let functions = options.definitions(|tool| {
         object! { "name": &tool.name, "description": tool.description.or(""), "parametersJsonSchema": &tool.schema }
     });
@@ -62,7 +62,7 @@ pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
     // Gemma has had a system role only since version 4.
     if prompt.to.version("gemma").is_some_and(|(major, _)| major < 4) || prompt.to.model.contains("gemma-3n")
     {
-        contents.turns.start(Speaker::User, std::mem::take(&mut system));
+        contents.turns.start(TurnRole::User, std::mem::take(&mut system));
     }
     for step in prompt.conversation() {
         let message = &step.lead;
@@ -70,7 +70,7 @@ pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
             contents.model(step)?;
         } else {
             let parts = prompt::blocks(message, |part| prompt.input(message, part, input_part), |_, _| {})?;
-            contents.turns.start(Speaker::User, parts);
+            contents.turns.start(TurnRole::User, parts);
         }
     }
     contents.turns.open_with_user(text_part(FILLER.into()));
@@ -84,6 +84,7 @@ fn text_part<S: Source>(text: Value<S>) -> Value<S> {
     object! { "text": text }
 }
 
+/// Builds a request's `contents`.
 struct Contents<'p, S> {
     prompt: &'p Prompt<S>,
     turns: Turns<S>,
@@ -140,9 +141,9 @@ impl<S: Source> Contents<'_, S> {
                 if signature.is_set() { part.with("thoughtSignature", signature) } else { part }
             }));
         }
-        self.turns.push(Speaker::Model, parts);
-        self.turns.start(Speaker::User, responses);
-        self.turns.start(Speaker::User, files);
+        self.turns.push(TurnRole::Model, parts);
+        self.turns.start(TurnRole::User, responses);
+        self.turns.start(TurnRole::User, files);
         Ok(())
     }
 
@@ -161,8 +162,8 @@ impl<S: Source> Contents<'_, S> {
             "json" | "error-json" if has_reference(&value) => result.locate(json_text(&value))?,
             "json" | "error-json" => sorted(&value).or(Value::Null),
             _ => match self.prompt.output(result, input_part)? {
-                Output::Text(text) => text,
-                Output::Parts(parts) => {
+                ToolOutput::Text(text) => text,
+                ToolOutput::Parts(parts) => {
                     let holds_files = self.prompt.to.version("gemini").is_some_and(|(major, _)| major >= 3);
                     let mut texts = Vec::new();
                     for part in parts {

@@ -9,12 +9,12 @@ use crate::providers::canonical::{json_text, sorted};
 use crate::providers::dialect::IdForm;
 use crate::providers::file::{Data, File};
 use crate::providers::google::signature;
-use crate::providers::prompt::{self, Content, FILLER, Output, Prompt};
+use crate::providers::prompt::{self, Content, FILLER, Prompt, ToolOutput};
 use crate::providers::turns::CACHE_MARKS;
-use crate::providers::{Options, ToolChoice, tool_names};
+use crate::providers::{RequestOptions, ToolChoice, tool_names};
 use crate::{Result, object};
 
-pub fn body<S: Source>(prompt: &Prompt<S>, options: &Options<S>, model: &str) -> Result<Value<S>> {
+pub fn body<S: Source>(prompt: &Prompt<S>, options: &RequestOptions<S>, model: &str) -> Result<Value<S>> {
     let tools = options.definitions(|tool| {
         let function =
             object! { "name": &tool.name, "description": &tool.description, "parameters": &tool.schema };
@@ -40,7 +40,7 @@ pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
         IdForm::Word => |id| id.len() <= 40 && call_ids::is_word(id),
         IdForm::Nine => call_ids::is_nine,
     });
-    let mut chat = Chat { prompt, ids, entries: Vec::with_capacity(steps.len() + 1) };
+    let mut chat = ChatMessages { prompt, ids, entries: Vec::with_capacity(steps.len() + 1) };
     prompt.system().try_for_each(|message| chat.system(message))?;
     let last_user = steps.iter().rposition(|step| step.lead.role == Role::User).unwrap_or(0);
     for (index, step) in steps.iter().enumerate() {
@@ -51,16 +51,16 @@ pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
             _ => {
                 let parts = chat
                     .parts(message, |part| prompt.input(message, part, |content| chat.input_part(content)))?;
-                chat.push(Entry::new(Role::User, parts));
+                chat.push(PendingMessage::new(Role::User, parts));
             }
         }
     }
     chat.keep_last_marks();
-    Ok(object! { "messages": chat.entries.into_iter().map(Entry::into_value).collect::<Value<S>>() })
+    Ok(object! { "messages": chat.entries.into_iter().map(PendingMessage::into_value).collect::<Value<S>>() })
 }
 
 /// One of `messages`, while its neighbour may yet be joined to it.
-struct Entry<S> {
+struct PendingMessage<S> {
     role: Role,
     parts: Vec<Value<S>>,
     /// Whether it has the parts of several messages.
@@ -69,7 +69,7 @@ struct Entry<S> {
     fields: Value<S>,
 }
 
-impl<S: Source> Entry<S> {
+impl<S: Source> PendingMessage<S> {
     fn new(role: Role, parts: Vec<Value<S>>) -> Self {
         Self { role, parts, is_joined: false, fields: Value::Absent }
     }
@@ -91,15 +91,16 @@ impl<S: Source> Entry<S> {
     }
 }
 
-struct Chat<'p, S> {
+/// Builds a request's `messages`.
+struct ChatMessages<'p, S> {
     prompt: &'p Prompt<S>,
     ids: CallIds,
-    entries: Vec<Entry<S>>,
+    entries: Vec<PendingMessage<S>>,
 }
 
-impl<S: Source> Chat<'_, S> {
+impl<S: Source> ChatMessages<'_, S> {
     /// Adds a message in a way that keeps the order of roles that the dialect wants.
-    fn push(&mut self, mut entry: Entry<S>) {
+    fn push(&mut self, mut entry: PendingMessage<S>) {
         let (dialect, last) = (self.prompt.to.dialect, self.entries.last().map(|last| last.role));
         let filler = match (last, entry.role) {
             _ if entry.parts.is_empty() && entry.fields.is_absent() => return,
@@ -107,7 +108,7 @@ impl<S: Source> Chat<'_, S> {
             (None | Some(Role::System), Role::Assistant) if dialect.opens_with_user => Some(Role::User),
             _ => None,
         };
-        self.entries.extend(filler.map(|role| Entry::new(role, vec![text_part(FILLER.into())])));
+        self.entries.extend(filler.map(|role| PendingMessage::new(role, vec![text_part(FILLER.into())])));
         match self.entries.last_mut() {
             Some(last) if dialect.alternates && last.role == entry.role && entry.role != Role::Tool => {
                 last.parts.append(&mut entry.parts);
@@ -169,7 +170,7 @@ impl<S: Source> Chat<'_, S> {
 
     fn system(&mut self, message: &Message<S>) -> Result<()> {
         let texts = message.parts.iter().map(prompt::system_text).collect::<Result<Vec<_>>>()?;
-        self.push(Entry::new(Role::System, self.as_one_part(message, &texts)));
+        self.push(PendingMessage::new(Role::System, self.as_one_part(message, &texts)));
         Ok(())
     }
 
@@ -197,21 +198,24 @@ impl<S: Source> Chat<'_, S> {
             return Ok(());
         }
         let fields = if calls.is_empty() { fields } else { fields.with("tool_calls", calls) };
-        self.push(Entry { fields, ..Entry::new(Role::Assistant, self.as_one_part(&step.lead, &texts)) });
+        self.push(PendingMessage {
+            fields,
+            ..PendingMessage::new(Role::Assistant, self.as_one_part(&step.lead, &texts))
+        });
         if let Some(last) = results.last_mut() {
             self.mark(&mut last.parts, &step.reply_options());
         }
         self.entries.append(&mut results);
-        self.push(Entry::new(Role::User, files));
+        self.push(PendingMessage::new(Role::User, files));
         Ok(())
     }
 
     /// A tool message has only text, so its files go to `files`, for a user message after the results.
-    fn result(&self, id: Value<S>, result: &Part<S>, files: &mut Vec<Value<S>>) -> Result<Entry<S>> {
+    fn result(&self, id: Value<S>, result: &Part<S>, files: &mut Vec<Value<S>>) -> Result<PendingMessage<S>> {
         let (mut parts, attached): (Vec<_>, Vec<_>) =
             match self.prompt.output(result, |content| self.input_part(content))? {
-                Output::Text(text) => (vec![text_part(text)], Vec::new()),
-                Output::Parts(parts) => parts.into_iter().partition(|part| part.get("type").is("text")),
+                ToolOutput::Text(text) => (vec![text_part(text)], Vec::new()),
+                ToolOutput::Parts(parts) => parts.into_iter().partition(|part| part.get("type").is("text")),
             };
         if !attached.is_empty() {
             parts.push(text_part("The files of this result are in the next user message.".into()));
@@ -219,7 +223,10 @@ impl<S: Source> Chat<'_, S> {
             files.extend(attached);
         }
         prompt::result_options(result).iter().for_each(|options| self.mark(&mut parts, options));
-        Ok(Entry { fields: object! { "tool_call_id": id }, ..Entry::new(Role::Tool, parts) })
+        Ok(PendingMessage {
+            fields: object! { "tool_call_id": id },
+            ..PendingMessage::new(Role::Tool, parts)
+        })
     }
 
     fn input_part(&self, content: Content<S>) -> Result<Value<S>> {

@@ -15,7 +15,7 @@ use crate::providers::keys::snake_case;
 use crate::providers::prompt::{Prompt, is_failure};
 
 /// The items of a history's hosted calls, by call id.
-pub struct Replay<S> {
+pub struct HostedItems<S> {
     calls: HashMap<String, Value<S>>,
     /// The user's answer to a call that is an approval request.
     decisions: HashMap<String, Value<S>>,
@@ -24,7 +24,7 @@ pub struct Replay<S> {
     sent: HashSet<String>,
 }
 
-impl<S: Source> Replay<S> {
+impl<S: Source> HostedItems<S> {
     pub fn new(prompt: &Prompt<S>) -> Self {
         let steps = prompt.conversation();
         let parts = || steps.iter().flat_map(|step| &step.lead.parts);

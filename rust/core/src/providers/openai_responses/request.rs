@@ -14,10 +14,10 @@ use crate::providers::canonical::{json_text, sorted};
 use crate::providers::file::Data;
 use crate::providers::keys::{respell, snake_case};
 use crate::providers::prompt::{self, Content, Prompt};
-use crate::providers::{Options, ToolChoice, tool_names};
+use crate::providers::{RequestOptions, ToolChoice, tool_names};
 use crate::{Result, object};
 
-pub fn body<S: Source>(prompt: &Prompt<S>, options: &Options<S>, model: &str) -> Result<Value<S>> {
+pub fn body<S: Source>(prompt: &Prompt<S>, options: &RequestOptions<S>, model: &str) -> Result<Value<S>> {
     // Strict mode, the default, would make every optional parameter required.
     let tools = options.definitions(|tool| {
         object! {
@@ -40,14 +40,14 @@ pub fn body<S: Source>(prompt: &Prompt<S>, options: &Options<S>, model: &str) ->
 }
 
 pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
-    let mut input = Input {
+    let mut input = InputItems {
         prompt,
         items: Vec::with_capacity(prompt.conversation().len() + 1),
         call_ids: CallIds::new(|id| (1..=64).contains(&id.len())),
         item_ids: HashSet::default(),
         seals: HashSet::default(),
         programs: HashSet::default(),
-        hosted: builtin_items::Replay::new(prompt),
+        hosted: builtin_items::HostedItems::new(prompt),
     };
     prompt.system().try_for_each(|message| input.system(message))?;
     for step in prompt.conversation() {
@@ -81,7 +81,8 @@ fn message_item<S: Source>(role: &'static str, content: Value<S>) -> Value<S> {
     object! { "type": "message", "role": role, "content": content }
 }
 
-struct Input<'p, S> {
+/// Builds a request's `input`.
+struct InputItems<'p, S> {
     prompt: &'p Prompt<S>,
     items: Vec<Value<S>>,
     call_ids: CallIds,
@@ -90,10 +91,10 @@ struct Input<'p, S> {
     seals: HashSet<String>,
     /// The programs that have been sent. A call may name only one of these as its caller.
     programs: HashSet<String>,
-    hosted: builtin_items::Replay<S>,
+    hosted: builtin_items::HostedItems<S>,
 }
 
-impl<S: Source> Input<'_, S> {
+impl<S: Source> InputItems<'_, S> {
     fn mark(&self, parts: &mut [Value<S>], options: &Value<S>) {
         let mark = options.get("openai").get("promptCacheBreakpoint");
         if let Some(last) =

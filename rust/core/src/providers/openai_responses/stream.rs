@@ -52,10 +52,11 @@ impl Items {
 
 struct Item {
     id: String,
-    state: State,
+    state: ItemState,
 }
 
-enum State {
+/// What an open output item is, and what is kept until it is done.
+enum ItemState {
     /// With the JSON of each annotation, and whether any text has come.
     Message(OpenPart, Vec<String>, bool),
     /// With the number of the summary that is open. Each summary is a part.
@@ -122,23 +123,27 @@ impl Decode for Decoder {
 impl Decoder {
     fn call(&mut self, event: &Fields<'_>) -> Option<&mut ToolCall> {
         let position = self.items.find(event)?;
-        if let State::Tool(call) = &mut self.items.list[position].as_mut()?.state { Some(call) } else { None }
+        if let ItemState::Tool(call) = &mut self.items.list[position].as_mut()?.state {
+            Some(call)
+        } else {
+            None
+        }
     }
 
     fn start(&mut self, item: &Fields<'_>, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
         let own = object! { "itemId": item.get("id"), "phase": item.get("phase").or(Value::Absent) };
         let state = match &*item.get("type").str() {
-            "message" => State::Message(out.open(Lane::Text, metadata(own))?, Vec::new(), false),
-            "reasoning" => State::Reasoning(out.open(Lane::Reasoning, metadata(own))?, 0),
+            "message" => ItemState::Message(out.open(Lane::Text, metadata(own))?, Vec::new(), false),
+            "reasoning" => ItemState::Reasoning(out.open(Lane::Reasoning, metadata(own))?, 0),
             _ if self.functions.is_wrapper(item) => return Ok(()),
             kind @ ("function_call" | "custom_tool_call") if !builtin::is_x_search(item) => {
                 let mut call =
                     ToolCall::new(&item.get("call_id").str(), &item.get("name").str(), Runner::Application);
                 out.start_call(&mut call, kind == "custom_tool_call")?;
-                State::Tool(call)
+                ItemState::Tool(call)
             }
             _ => match self.builtin.start(item, out)? {
-                Some(call) => State::Tool(call),
+                Some(call) => ItemState::Tool(call),
                 None => return Ok(()),
             },
         };
@@ -160,16 +165,16 @@ impl Decoder {
         let Some(Item { id, state }) = &mut self.items.list[position] else { return Ok(()) };
         let delta = body(&event.get("delta"));
         match state {
-            State::Message(part, _, has_text) if !delta.is_empty() => {
+            ItemState::Message(part, _, has_text) if !delta.is_empty() => {
                 *has_text = true;
                 out.write(part, delta)
             }
-            State::Message(_, annotations, _) => {
+            ItemState::Message(_, annotations, _) => {
                 let annotation = event.get("annotation");
                 annotations.extend(annotation.is_set().then(|| annotation.to_json()).transpose()?);
                 out.source(&cited_source(&annotation))
             }
-            State::Reasoning(part, open) => {
+            ItemState::Reasoning(part, open) => {
                 let summary = count(&event.get("summary_index")).unwrap_or(*open);
                 if std::mem::replace(open, summary) != summary {
                     out.close(part.clone())?;
@@ -177,7 +182,7 @@ impl Decoder {
                 }
                 out.write(part, delta)
             }
-            State::Tool(_) => Ok(()),
+            ItemState::Tool(_) => Ok(()),
         }
     }
 
@@ -203,7 +208,7 @@ impl Decoder {
             return self.builtin.output(item, out);
         };
         match state {
-            State::Message(part, annotations, has_text) => {
+            ItemState::Message(part, annotations, has_text) => {
                 // Some servers send a message only whole.
                 for content in item.get("content").items().filter(|_| !has_text) {
                     self.refused |= content.get("type").is("refusal");
@@ -223,7 +228,7 @@ impl Decoder {
                 };
                 out.close_with(part, metadata(own), list.items().filter_map(|note| citation(&note)).collect())
             }
-            State::Reasoning(part, _) => {
+            ItemState::Reasoning(part, _) => {
                 let sealed = item.get("encrypted_content").or(Value::Null);
                 out.close_with(
                     part,
@@ -233,7 +238,7 @@ impl Decoder {
                     Vec::new(),
                 )
             }
-            State::Tool(mut call) => {
+            ItemState::Tool(mut call) => {
                 let kind = body(&item.get("type"));
                 let own = metadata(object! {
                     "itemId": item.get("id"),

@@ -10,12 +10,12 @@ pub const SOURCE_FILE: &str = "sourceFile";
 
 /// A record's keys in order. An array has none, and becomes an object only if it gains one.
 #[derive(Clone)]
-pub struct Shell<'a> {
+pub struct Envelope<'a> {
     field: &'a str,
     entries: Vec<(Node<'a>, Node<'a>)>,
 }
 
-impl<'a> Shell<'a> {
+impl<'a> Envelope<'a> {
     pub fn new(record: Json<'a>, field: &'a str) -> Self {
         let entries = if record.kind() == Kind::Object {
             Value::Source(record).entries().collect()
