@@ -44,9 +44,14 @@ fn measure(text: &str) -> (usize, u32) {
     let mut last = [0; BLOCK];
     last[..rest.len()].copy_from_slice(rest);
     let (mut top, mut continuations) = (u8x16::splat(0), 0);
-    for block in blocks.iter().chain([&last]).copied().map(u8x16::from) {
-        top = top.max(block);
-        continuations += (block & u8x16::splat(0xc0)).cmp_eq(u8x16::splat(0x80)).move_mask().count_ones();
+    // Each lane counts in one byte.
+    for run in blocks.chunks(u8::MAX.into()).chain([&[last][..]]) {
+        let mut counts = u8x16::splat(0);
+        for block in run.iter().copied().map(u8x16::from) {
+            top = top.max(block);
+            counts -= (block & u8x16::splat(0xc0)).cmp_eq(u8x16::splat(0x80));
+        }
+        continuations += counts.to_array().map(u32::from).iter().sum::<u32>() as usize;
     }
     // The first byte of a character tells its range.
     let reaches = |byte| top.max(u8x16::splat(byte)).cmp_eq(top).move_mask() != 0;
@@ -57,7 +62,7 @@ fn measure(text: &str) -> (usize, u32) {
     } else {
         0xff
     };
-    (text.len() - continuations as usize, largest)
+    (text.len() - continuations, largest)
 }
 
 trait Unit: Sized {

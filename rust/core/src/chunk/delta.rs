@@ -37,6 +37,16 @@ impl Lane {
         if matches!(self, Self::ToolInput) { "inputTextDelta" } else { "delta" }
     }
 
+    /// The JSON of a delta up to its id, and from there up to its text. The AI SDK writes the same.
+    #[inline(always)]
+    const fn framing(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Text => (r#"{"type":"text-delta","id":""#, r#"","delta":""#),
+            Self::Reasoning => (r#"{"type":"reasoning-delta","id":""#, r#"","delta":""#),
+            Self::ToolInput => (r#"{"type":"tool-input-delta","toolCallId":""#, r#"","inputTextDelta":""#),
+        }
+    }
+
     /// If three keys and their string values make a whole delta: its lane, its id and its text.
     #[inline(always)]
     pub fn recognize<'s>(entries: [(&str, &'s str); 3]) -> Option<(Self, &'s str, &'s str)> {
@@ -74,8 +84,26 @@ impl<'a> Delta<'a> {
 
     /// Reads a delta with no further fields, in any order and spacing. Anything else is left to the
     /// general parser, which also finds the words for what is wrong.
-    #[inline]
+    #[inline(always)]
     pub(super) fn scan(text: &'a str) -> Option<Self> {
+        Self::scan_framed(Lane::Text, text)
+            .or_else(|| Self::scan_framed(Lane::ToolInput, text))
+            .or_else(|| Self::scan_framed(Lane::Reasoning, text))
+            .or_else(|| Self::scan_any(text))
+    }
+
+    /// Reads a delta that is written as [`write`](Self::write) writes it.
+    #[inline(always)]
+    fn scan_framed(lane: Lane, text: &'a str) -> Option<Self> {
+        let (before_id, before_body) = lane.framing();
+        let rest = text.strip_prefix(before_id)?;
+        let (quote, _) = string::scan(rest.as_bytes(), 0).filter(|(_, escapes)| !escapes.any)?;
+        let start = text.len() - rest[quote..].strip_prefix(before_body)?.len();
+        let (end, _) = string::scan(text.as_bytes(), start)?;
+        (&text[end..] == "\"}").then(|| Self::new(lane, &rest[..quote], &text[start..end]))
+    }
+
+    fn scan_any(text: &'a str) -> Option<Self> {
         let mut cursor = Cursor { text, at: 0, escaped: 0 };
         let entries = [cursor.entry(b'{')?, cursor.entry(b',')?, cursor.entry(b',')?];
         cursor.expect(b'}')?;
@@ -97,14 +125,21 @@ impl<'a> Delta<'a> {
     }
 
     #[inline(always)]
-    fn write(&self, out: &mut String) -> Result<()> {
-        out.push_str(match self.lane {
-            Lane::Text => r#"{"type":"text-delta","id":""#,
-            Lane::Reasoning => r#"{"type":"reasoning-delta","id":""#,
-            Lane::ToolInput => r#"{"type":"tool-input-delta","toolCallId":""#,
-        });
+    fn write_opening(&self, lane: Lane, out: &mut String) {
+        let (before_id, before_body) = lane.framing();
+        out.push_str(before_id);
         string::escape(&self.id, out);
-        out.push_str(if self.lane == Lane::ToolInput { r#"","inputTextDelta":""# } else { r#"","delta":""# });
+        out.push_str(before_body);
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut String) -> Result<()> {
+        // An arm for each lane, so that the copies have fixed lengths.
+        match self.lane {
+            Lane::Text => self.write_opening(Lane::Text, out),
+            Lane::Reasoning => self.write_opening(Lane::Reasoning, out),
+            Lane::ToolInput => self.write_opening(Lane::ToolInput, out),
+        }
         out.push_str(self.body);
         if self.fields.is_absent() {
             out.push_str("\"}");

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
-use super::parse::{Node, ParseError, parse};
+use super::parse::{Buffers, Node, ParseError, parse};
 use super::string;
 use super::value::{Kind, Source, Value};
 use crate::limits::DOCUMENT_DEPTH;
@@ -12,19 +12,18 @@ use crate::{Error, Result};
 
 pub struct Document<'t> {
     text: &'t str,
-    nodes: Nodes,
+    buffers: Recycled,
 }
 
-/// Hands its allocation to the thread's next document.
-struct Nodes(Vec<Node>);
+/// Hands its allocations to the thread's next document.
+struct Recycled(Buffers);
 
-thread_local!(static SPARE: Cell<Vec<Node>> = const { Cell::new(Vec::new()) });
-const SPARE_NODES: usize = 1 << 16;
+thread_local!(static SPARE: Cell<Buffers> = Cell::default());
+const SPARE_BYTES: usize = 1 << 20;
 
-impl Drop for Nodes {
+impl Drop for Recycled {
     fn drop(&mut self) {
-        if self.0.capacity() <= SPARE_NODES {
-            self.0.clear();
+        if self.0.size() <= SPARE_BYTES {
             let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
         }
     }
@@ -49,9 +48,9 @@ impl<'t> Document<'t> {
         if u32::try_from(text.len()).is_err() {
             return Err(Error::limit("one JSON value is over 4 GiB; split it"));
         }
-        let mut nodes = Nodes(SPARE.try_with(Cell::take).unwrap_or_default());
-        match parse(text, depth, max_values, &mut nodes.0) {
-            Ok(()) => Ok(Self { text, nodes }),
+        let mut buffers = Recycled(SPARE.try_with(Cell::take).unwrap_or_default());
+        match parse(text, depth, max_values, &mut buffers.0) {
+            Ok(()) => Ok(Self { text, buffers }),
             Err(ParseError::Depth) => Err(Error::too_deep()),
             Err(ParseError::Count) => Err(Error::too_many_values(max_values)),
             Err(ParseError::Memory) => {
@@ -82,17 +81,17 @@ fn syntax_error(text: &str) -> Error {
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
     document: &'a Document<'a>,
-    index: u32,
+    index: usize,
 }
 
 impl<'a> Json<'a> {
     #[inline(always)]
     fn node(self) -> &'a Node {
-        &self.document.nodes.0[self.index as usize]
+        &self.document.buffers.0.nodes[self.index]
     }
 
     #[inline(always)]
-    fn at(self, index: u32) -> Self {
+    fn at(self, index: usize) -> Self {
         Self { index, ..self }
     }
 
@@ -123,6 +122,11 @@ impl<'a> Json<'a> {
         self.body().map(|body| if self.is_complex() { string::unescape(body) } else { Cow::Borrowed(body) })
     }
 
+    #[cold]
+    fn unescapes_to(self, text: &str) -> bool {
+        self.string().is_some_and(|own| own == text)
+    }
+
     /// The items of an array; nothing for any other value.
     #[inline(always)]
     pub fn elements(self) -> impl Iterator<Item = Self> + use<'a> {
@@ -136,13 +140,13 @@ impl<'a> Json<'a> {
     }
 
     #[inline(always)]
-    fn children(self, kind: Kind, key_nodes: u32) -> impl Iterator<Item = u32> + use<'a> {
-        let end = if self.node().kind == kind { self.node().next } else { 0 };
+    fn children(self, kind: Kind, key_nodes: usize) -> impl Iterator<Item = usize> + use<'a> {
+        let end = if self.node().kind == kind { self.node().next as usize } else { 0 };
         let mut next = self.index + 1;
         std::iter::from_fn(move || {
             let index = next;
             (index < end).then(|| {
-                next = self.at(index + key_nodes).node().next;
+                next = self.at(index + key_nodes).node().next as usize;
                 index
             })
         })
@@ -150,9 +154,13 @@ impl<'a> Json<'a> {
 
     /// Whether the AI SDK's guard against prototype pollution would refuse this value.
     pub fn has_prototype_key(self) -> bool {
-        (self.index..self.node().next).flat_map(|index| self.at(index).members()).any(|(key, value)| {
-            key.is("__proto__") || (key.is("constructor") && value.get("prototype").is_some())
-        })
+        let inside = self.index..self.node().next as usize;
+        let is_suspect = |json: Self| json.is("__proto__") || json.is("constructor");
+        // Telling keys from values costs more, and few documents have either word.
+        inside.clone().any(|index| is_suspect(self.at(index)))
+            && inside.flat_map(|index| self.at(index).members()).any(|(key, value)| {
+                key.is("__proto__") || (key.is("constructor") && value.get("prototype").is_some())
+            })
     }
 
     /// Appends the value on one line, with no half of a surrogate pair in it.
@@ -214,10 +222,12 @@ impl Source for Json<'_> {
     #[inline(always)]
     fn is(&self, text: &str) -> bool {
         let node = self.node();
+        let length = (node.end - node.start) as usize;
         if node.complex {
-            return self.string().is_some_and(|own| own == text);
+            // An escape is longer than its character, by six times at most.
+            return (text.len() + 3..=text.len() * 6 + 2).contains(&length) && self.unescapes_to(text);
         }
-        (node.end - node.start) as usize == text.len() + 2
+        length == text.len() + 2
             && node.kind == Kind::String
             && string::same(
                 &self.document.text.as_bytes()[node.start as usize + 1..][..text.len()],

@@ -11,6 +11,7 @@
 mod document;
 mod parse;
 pub mod partial;
+mod specials;
 pub mod string;
 mod value;
 

@@ -1,5 +1,6 @@
 //! Checks JSON text and lists its values in document order.
 
+use super::specials::Bitmap;
 use super::string;
 use super::value::Kind;
 
@@ -16,6 +17,8 @@ pub(super) struct Node {
     pub needs_rewrite: bool,
 }
 
+const UNUSED: Node = Node { start: 0, end: 0, next: 0, kind: Kind::Absent, complex: false, needs_rewrite: false };
+
 pub(super) enum ParseError {
     Syntax,
     Depth,
@@ -23,168 +26,249 @@ pub(super) enum ParseError {
     Count,
 }
 
-struct Parser<'a> {
-    bytes: &'a [u8],
-    nodes: Vec<Node>,
-    max_nodes: usize,
-    /// Counts white space and half pairs, so a container needs a rewrite if this grew while it was open.
-    irregularities: usize,
+type Result<T = ()> = std::result::Result<T, ParseError>;
+
+/// What a parse writes to. It can be used again as it is.
+#[derive(Default)]
+pub(super) struct Buffers {
+    /// The first is the root, and those from its `next` on mean nothing.
+    pub nodes: Vec<Node>,
+    bitmap: Vec<u8>,
 }
 
-/// The text must be shorter than 4 GiB.
-pub(super) fn parse(
-    text: &str,
-    depth: usize,
+impl Buffers {
+    pub fn size(&self) -> usize {
+        self.nodes.capacity() * size_of::<Node>() + self.bitmap.capacity()
+    }
+}
+
+/// Every method is inlined into [`parse`] and none recurses, so that these fields stay in registers.
+struct Parser<'a> {
+    bytes: &'a [u8],
+    specials: Bitmap<'a>,
+    at: usize,
+    nodes: Vec<Node>,
+    count: usize,
     max_nodes: usize,
-    nodes: &mut Vec<Node>,
-) -> Result<(), ParseError> {
-    let mut parser =
-        Parser { bytes: text.as_bytes(), nodes: std::mem::take(nodes), max_nodes, irregularities: 0 };
-    let end = parser.value(0, depth);
-    *nodes = parser.nodes;
-    if nodes.len() > max_nodes {
+    /// How many more containers may be opened.
+    depth: usize,
+    /// The innermost open container, and the byte that closes it. Until then, its node holds those of its
+    /// parent in `next` and `end`.
+    open: usize,
+    closer: u8,
+    /// The offset after the latest white space or half pair. A container that began before it needs a rewrite.
+    irregular: usize,
+}
+
+/// The `closer` outside every container.
+const TOP_LEVEL: u8 = 0;
+
+/// The text must be shorter than 4 GiB.
+pub(super) fn parse(text: &str, depth: usize, max_nodes: usize, buffers: &mut Buffers) -> Result {
+    let bytes = text.as_bytes();
+    if let Some(missing @ 1..) = Bitmap::size(bytes).checked_sub(buffers.bitmap.len()) {
+        buffers.bitmap.try_reserve(missing).map_err(|_| ParseError::Memory)?;
+        buffers.bitmap.resize(Bitmap::size(bytes), 0);
+    }
+    let mut parser = Parser {
+        bytes,
+        specials: Bitmap::new(bytes, &mut buffers.bitmap),
+        at: 0,
+        nodes: std::mem::take(&mut buffers.nodes),
+        count: 0,
+        max_nodes,
+        depth,
+        open: 0,
+        closer: TOP_LEVEL,
+        irregular: 0,
+    };
+    let result = parser.root();
+    buffers.nodes = parser.nodes;
+    if parser.count > max_nodes {
         return Err(ParseError::Count);
     }
-    if text.as_bytes()[end?..].iter().all(is_space) { Ok(()) } else { Err(ParseError::Syntax) }
+    result?;
+    if bytes[parser.at..].iter().all(is_space) { Ok(()) } else { Err(ParseError::Syntax) }
 }
 
 fn is_space(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
 }
 
-// Each method takes the offset to read from and returns the offset after what it read.
+/// A node is eight times the size of the shortest value, so a text that fits in memory may not parse.
+#[cold]
+#[inline(never)]
+fn grown(mut nodes: Vec<Node>, max_nodes: usize) -> Result<Vec<Node>> {
+    if nodes.len() > max_nodes {
+        return Err(ParseError::Count);
+    }
+    let more = nodes.len().clamp(64, 4096);
+    nodes.try_reserve(more).map_err(|_| ParseError::Memory)?;
+    nodes.resize(nodes.len() + more, UNUSED);
+    Ok(nodes)
+}
+
 impl Parser<'_> {
-    /// The next byte that is not white space, and its offset.
     #[inline(always)]
-    fn token(&mut self, mut at: usize) -> Result<(u8, usize), ParseError> {
+    fn root(&mut self) -> Result {
         loop {
-            let byte = self.bytes.get(at).ok_or(ParseError::Syntax)?;
-            if *byte > b' ' || !is_space(byte) {
-                return Ok((*byte, at));
+            if self.closer == b'}' {
+                self.expect(b'"')?;
+                self.string()?;
+                self.expect(b':')?;
+                self.at += 1;
             }
-            self.irregularities += 1;
-            at += 1;
+            match if self.is_at(b'"') { b'"' } else { self.token()? } {
+                b'"' => self.string()?,
+                opener @ (b'{' | b'[') => {
+                    self.open(opener)?;
+                    if self.token()? != self.closer {
+                        continue;
+                    }
+                }
+                b't' => self.word(b"true", Kind::Bool)?,
+                b'f' => self.word(b"false", Kind::Bool)?,
+                b'n' => self.word(b"null", Kind::Null)?,
+                _ => self.number()?,
+            }
+            if !self.find_comma()? {
+                return Ok(());
+            }
         }
     }
 
-    /// The offset of the next byte that is not white space, which must be this one.
+    /// Closes the containers that end here, and says whether a comma follows. If not, the root has ended.
     #[inline(always)]
-    fn expect(&mut self, at: usize, wanted: u8) -> Result<usize, ParseError> {
-        if self.bytes.get(at) == Some(&wanted) {
-            return Ok(at);
+    fn find_comma(&mut self) -> Result<bool> {
+        while self.closer != TOP_LEVEL {
+            let byte = if self.is_at(b',') { b',' } else { self.token()? };
+            self.at += 1;
+            match byte {
+                b',' => return Ok(true),
+                _ if byte == self.closer => self.close(),
+                _ => return Err(ParseError::Syntax),
+            }
         }
-        self.token(at).and_then(|(byte, at)| if byte == wanted { Ok(at) } else { Err(ParseError::Syntax) })
-    }
-
-    /// A node is eight times the size of the shortest value, so a text that fits in memory may not parse.
-    #[cold]
-    fn grow(&mut self) -> Result<(), ParseError> {
-        if self.nodes.len() > self.max_nodes {
-            return Err(ParseError::Count);
-        }
-        self.nodes.try_reserve(1).map_err(|_| ParseError::Memory)
+        Ok(false)
     }
 
     #[inline(always)]
-    fn push(
-        &mut self,
-        kind: Kind,
-        start: usize,
-        end: usize,
-        complex: bool,
-        needs_rewrite: bool,
-    ) -> Result<usize, ParseError> {
-        if self.nodes.len() == self.nodes.capacity() {
-            self.grow()?;
-        }
-        let next = self.nodes.len() as u32 + 1;
-        self.nodes.push(Node { start: start as u32, end: end as u32, next, kind, complex, needs_rewrite });
-        Ok(end)
+    fn is_at(&self, byte: u8) -> bool {
+        self.bytes.get(self.at) == Some(&byte)
     }
 
+    /// Moves to the next byte that is not white space, and gives it.
     #[inline(always)]
-    fn value(&mut self, at: usize, depth: usize) -> Result<usize, ParseError> {
-        let (byte, at) = self.token(at)?;
-        match byte {
-            b'"' => self.string(at),
-            b'{' => self.container::<true>(at, depth),
-            b'[' => self.container::<false>(at, depth),
-            b't' => self.word(at, b"true", Kind::Bool),
-            b'f' => self.word(at, b"false", Kind::Bool),
-            b'n' => self.word(at, b"null", Kind::Null),
-            _ => self.number(at),
+    fn token(&mut self) -> Result<u8> {
+        loop {
+            let byte = self.bytes.get(self.at).ok_or(ParseError::Syntax)?;
+            if *byte > b' ' || !is_space(byte) {
+                return Ok(*byte);
+            }
+            self.at += 1;
+            self.irregular = self.at;
         }
     }
 
+    /// Moves to the next byte that is not white space, which must be this one.
     #[inline(always)]
-    fn string(&mut self, start: usize) -> Result<usize, ParseError> {
-        let (quote, escapes) = string::scan(self.bytes, start + 1).ok_or(ParseError::Syntax)?;
-        self.irregularities += usize::from(escapes.lone_surrogate);
-        self.push(Kind::String, start, quote + 1, escapes.any, escapes.lone_surrogate)
+    fn expect(&mut self, wanted: u8) -> Result {
+        if self.is_at(wanted) || self.token()? == wanted { Ok(()) } else { Err(ParseError::Syntax) }
+    }
+
+    /// The node of the value that began at `start` and ends here.
+    #[inline(always)]
+    fn leaf(&self, kind: Kind, start: usize) -> Node {
+        Node { kind, start: start as u32, end: self.at as u32, next: self.count as u32 + 1, ..UNUSED }
     }
 
     #[inline(always)]
-    fn word<const N: usize>(
-        &mut self,
-        start: usize,
-        word: &[u8; N],
-        kind: Kind,
-    ) -> Result<usize, ParseError> {
-        if self.bytes[start..].first_chunk() != Some(word) {
+    fn push(&mut self, node: Node) -> Result {
+        if self.count >= self.nodes.len() {
+            self.nodes = grown(std::mem::take(&mut self.nodes), self.max_nodes)?;
+        }
+        self.nodes[self.count] = node;
+        self.count += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn open(&mut self, opener: u8) -> Result {
+        self.depth = self.depth.checked_sub(1).ok_or(ParseError::Depth)?;
+        let (kind, closer) = if opener == b'{' { (Kind::Object, b'}') } else { (Kind::Array, b']') };
+        self.push(Node { end: self.closer.into(), next: self.open as u32, ..self.leaf(kind, self.at) })?;
+        (self.open, self.closer) = (self.count - 1, closer);
+        self.at += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn close(&mut self) {
+        let node = &mut self.nodes[self.open];
+        (self.open, self.closer) = (node.next as usize, node.end as u8);
+        (node.end, node.next) = (self.at as u32, self.count as u32);
+        node.needs_rewrite = self.irregular > node.start as usize;
+        self.depth += 1;
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result {
+        let (start, specials) = (self.at, self.specials);
+        let (quote, escapes) =
+            string::scan_with(self.bytes, start + 1, move |_, at| specials.next(at)).ok_or(ParseError::Syntax)?;
+        self.at = quote + 1;
+        if !escapes.any {
+            return self.push(self.leaf(Kind::String, start));
+        }
+        if escapes.lone_surrogate {
+            self.irregular = self.at;
+        }
+        self.push(Node { complex: true, needs_rewrite: escapes.lone_surrogate, ..self.leaf(Kind::String, start) })
+    }
+
+    #[inline(always)]
+    fn word<const N: usize>(&mut self, word: &[u8; N], kind: Kind) -> Result {
+        if self.bytes[self.at..].first_chunk() != Some(word) {
             return Err(ParseError::Syntax);
         }
-        self.push(kind, start, start + N, false, false)
+        self.at += N;
+        self.push(self.leaf(kind, self.at - N))
+    }
+
+    /// Moves past this byte, if it is next.
+    #[inline(always)]
+    fn skip(&mut self, byte: u8) -> bool {
+        let is_next = self.is_at(byte);
+        if is_next {
+            self.at += 1;
+        }
+        is_next
     }
 
     #[inline(always)]
-    fn digits(&self, start: usize) -> Result<usize, ParseError> {
-        let mut at = start;
-        while self.bytes.get(at).is_some_and(u8::is_ascii_digit) {
-            at += 1;
+    fn digits(&mut self) -> Result {
+        let start = self.at;
+        while self.bytes.get(self.at).is_some_and(u8::is_ascii_digit) {
+            self.at += 1;
         }
-        if at > start { Ok(at) } else { Err(ParseError::Syntax) }
+        if self.at > start { Ok(()) } else { Err(ParseError::Syntax) }
     }
 
     #[inline(always)]
-    fn number(&mut self, start: usize) -> Result<usize, ParseError> {
-        let first = start + usize::from(self.bytes[start] == b'-');
-        let whole = if self.bytes.get(first) == Some(&b'0') { first + 1 } else { self.digits(first)? };
-        let mut at = whole;
-        if self.bytes.get(at) == Some(&b'.') {
-            at = self.digits(at + 1)?;
+    fn number(&mut self) -> Result {
+        let start = self.at;
+        self.skip(b'-');
+        if !self.skip(b'0') {
+            self.digits()?;
         }
-        if let Some(b'e' | b'E') = self.bytes.get(at) {
-            at = self.digits(at + 1 + usize::from(matches!(self.bytes.get(at + 1), Some(b'+' | b'-'))))?;
+        let whole = self.at;
+        if self.skip(b'.') {
+            self.digits()?;
         }
-        self.push(Kind::Number, start, at, at > whole, false)
-    }
-
-    fn container<const OBJECT: bool>(&mut self, start: usize, depth: usize) -> Result<usize, ParseError> {
-        let depth = depth.checked_sub(1).ok_or(ParseError::Depth)?;
-        let (kind, closer) = if OBJECT { (Kind::Object, b'}') } else { (Kind::Array, b']') };
-        let (index, before) = (self.nodes.len(), self.irregularities);
-        self.push(kind, start, start, false, false)?;
-
-        let (mut byte, mut at) = self.token(start + 1)?;
-        if byte != closer {
-            loop {
-                if OBJECT {
-                    let key = self.expect(at, b'"')?;
-                    let after = self.string(key)?;
-                    at = self.expect(after, b':')? + 1;
-                }
-                let after = self.value(at, depth)?;
-                (byte, at) = self.token(after)?;
-                match byte {
-                    b',' => at += 1,
-                    _ if byte == closer => break,
-                    _ => return Err(ParseError::Syntax),
-                }
-            }
+        if self.skip(b'e') || self.skip(b'E') {
+            let _sign = self.skip(b'+') || self.skip(b'-');
+            self.digits()?;
         }
-        let next = self.nodes.len() as u32;
-        let node = &mut self.nodes[index];
-        (node.end, node.next, node.needs_rewrite) = (at as u32 + 1, next, self.irregularities != before);
-        Ok(at + 1)
+        self.push(Node { complex: self.at > whole, ..self.leaf(Kind::Number, start) })
     }
 }

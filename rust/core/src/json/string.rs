@@ -4,42 +4,13 @@
 
 use std::borrow::Cow;
 
-use wide::u8x16;
+use super::specials;
 
 /// What a body holds besides plain characters.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Escapes {
     pub any: bool,
     pub lone_surrogate: bool,
-}
-
-/// A bit for each quote, backslash and control character.
-#[inline(always)]
-fn specials(block: [u8; 16]) -> i32 {
-    let block = u8x16::from(block);
-    let control = block.min(u8x16::splat(0x1f)).cmp_eq(block);
-    (block.cmp_eq(u8x16::splat(b'"')) | block.cmp_eq(u8x16::splat(b'\\')) | control).move_mask()
-}
-
-/// The first quote, backslash or control character from `at` on, or the length.
-#[inline(always)]
-fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let found = specials(*block);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize;
-        }
-        at += 16;
-    }
-    if let Some(block) = bytes.last_chunk() {
-        // The last block again, less the part that was before `at`.
-        let found = specials(*block) >> (at + 16 - bytes.len());
-        return if found == 0 { bytes.len() } else { at + found.trailing_zeros() as usize };
-    }
-    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | 0..0x20)) {
-        at += 1;
-    }
-    at
 }
 
 const NOT_HEX: u32 = 0x1_0000;
@@ -79,17 +50,35 @@ fn unicode_escape(bytes: &[u8], at: usize) -> Option<(Option<char>, usize)> {
 /// Checks the body that starts at `at`, and finds its closing quote.
 #[inline(always)]
 pub(crate) fn scan(bytes: &[u8], at: usize) -> Option<(usize, Escapes)> {
-    let at = next_special(bytes, at);
-    if bytes.get(at) == Some(&b'"') { Some((at, Escapes::default())) } else { scan_escaped(bytes, at) }
+    scan_with(bytes, at, specials::next)
 }
 
-fn scan_escaped(bytes: &[u8], mut at: usize) -> Option<(usize, Escapes)> {
+/// [`scan`], with another way to find the next special byte.
+#[inline(always)]
+pub(super) fn scan_with(
+    bytes: &[u8],
+    at: usize,
+    next_special: impl Fn(&[u8], usize) -> usize,
+) -> Option<(usize, Escapes)> {
+    let at = next_special(bytes, at);
+    match bytes.get(at) {
+        Some(b'"') => Some((at, Escapes::default())),
+        _ => scan_escaped(bytes, at, next_special),
+    }
+}
+
+#[inline(never)]
+fn scan_escaped(
+    bytes: &[u8],
+    mut at: usize,
+    next_special: impl Fn(&[u8], usize) -> usize,
+) -> Option<(usize, Escapes)> {
     let mut escapes = Escapes { any: true, lone_surrogate: false };
     loop {
         match bytes.get(at)? {
             b'"' => return Some((at, escapes)),
             b'\\' => match bytes.get(at + 1)? {
-                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => at += 2,
+                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => at = next_special(bytes, at + 2),
                 _ => {
                     let (character, length) = unicode_escape(bytes, at)?;
                     escapes.lone_surrogate |= character.is_none();
@@ -104,7 +93,7 @@ fn scan_escaped(bytes: &[u8], mut at: usize) -> Option<(usize, Escapes)> {
 
 /// The text of a checked body. Half a surrogate pair becomes U+FFFD.
 pub fn unescape(body: &str) -> Cow<'_, str> {
-    if next_special(body.as_bytes(), 0) == body.len() {
+    if specials::next(body.as_bytes(), 0) == body.len() {
         return Cow::Borrowed(body);
     }
     let mut text = String::with_capacity(body.len());
@@ -116,7 +105,7 @@ pub fn unescape_into(body: &str, text: &mut String) {
     let (bytes, mut at) = (body.as_bytes(), 0);
     while at < bytes.len() {
         if bytes[at] != b'\\' {
-            let end = next_special(bytes, at + 1);
+            let end = specials::next(bytes, at + 1);
             text.push_str(&body[at..end]);
             at = end;
             continue;
@@ -136,11 +125,15 @@ pub fn unescape_into(body: &str, text: &mut String) {
 }
 
 /// Appends `text` as a body.
-#[inline]
+#[inline(always)]
 pub fn escape(text: &str, out: &mut String) {
+    if is_short_and_plain(text.as_bytes()) { out.push_str(text) } else { escape_any(text, out) }
+}
+
+fn escape_any(text: &str, out: &mut String) {
     let (bytes, mut from) = (text.as_bytes(), 0);
     loop {
-        let at = next_special(bytes, from);
+        let at = specials::next(bytes, from);
         out.push_str(&text[from..at]);
         match bytes.get(at) {
             None => return,
@@ -165,15 +158,11 @@ pub fn escape_unit(unit: u16, out: &mut String) {
 #[inline(always)]
 pub fn quote(text: &str, out: &mut String) {
     out.push('"');
-    if is_short_and_plain(text.as_bytes()) {
-        out.push_str(text)
-    } else {
-        escape(text, out)
-    }
+    escape(text, out);
     out.push('"');
 }
 
-/// Tests a key or a tag at one go, by way of two pieces that overlap as need be.
+/// Tests a key, a tag or a token at one go, by way of two pieces that overlap as need be.
 #[inline(always)]
 fn is_short_and_plain(bytes: &[u8]) -> bool {
     let block =
@@ -183,9 +172,13 @@ fn is_short_and_plain(bytes: &[u8]) -> bool {
             (_, Some((first, last))) => {
                 [u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)); 2]
             }
-            _ => return false,
+            _ if bytes.is_empty() => return true,
+            _ => {
+                let (first, middle, last) = (bytes[0], bytes[bytes.len() / 2], bytes[bytes.len() - 1]);
+                [u64::from_le_bytes([first, middle, last, b' ', b' ', b' ', b' ', b' ']); 2]
+            }
         };
-    specials((u128::from(block[0]) << 64 | u128::from(block[1])).to_le_bytes()) == 0
+    specials::in_block((u128::from(block[0]) << 64 | u128::from(block[1])).to_le_bytes()) == 0
 }
 
 /// `a == b` for keys and tags, which are too short to be worth the call to `memcmp` that `==` makes.

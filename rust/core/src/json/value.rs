@@ -50,6 +50,8 @@ pub trait Source: Clone {
 /// A rule takes a `Value` and returns one, so rules chain without writing JSON in between, and text
 /// and payloads that no rule looks into are never copied until the result is written.
 #[derive(Clone, Default)]
+// With a narrower tag, a value is written and read in pieces of unlike sizes, which stalls the processor.
+#[repr(usize)]
 pub enum Value<S> {
     /// JavaScript's `undefined`: what a missing key reads as. An entry that holds it is not written.
     #[default]
