@@ -1,12 +1,13 @@
 """Seeded properties: the entry, the framing and the split of the bytes change nothing."""
 
 import copy
+import gc
 import json
 
 import pytest
 
 import uimessage as ui
-from chat import accepted_by, of_sse, read, source
+from chat import CLOSE, OPEN, accepted_by, delta, of_sse, read, source, user
 from generate import Inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore:`rawInput`")
@@ -25,7 +26,7 @@ def verdict(function, *arguments):
     return json.dumps(json.loads(result) if isinstance(result, bytes) else result)
 
 
-def test_both_doors_convert_alike_and_leave_their_argument_alone():
+def test_json_and_objects_convert_alike_and_leave_their_argument_alone():
     for inputs in seeds():
         messages = inputs.damaged(inputs.history()) if inputs.flag() else inputs.history()
         before, text = copy.deepcopy(messages), inputs.json_text(messages)
@@ -87,3 +88,27 @@ async def test_a_snapshot_never_changes():
         snapshots = ui.read_ui_message_stream(source(*chunks), on_error=lambda _: None)
         seen = [(snapshot, copy.deepcopy(snapshot)) async for snapshot in snapshots]
         assert all(snapshot == then for snapshot, then in seen)
+
+
+async def test_each_snapshot_is_the_message_of_the_chunks_so_far():
+    split_emoji = [OPEN, *map(delta, ["a", "\ud83d", "\ude80", "\\", "é\n", "\ud83d", "b"])]
+    marked = [OPEN, delta("a"), delta("b") | {"providerMetadata": {"p": {}}}, delta("c"), CLOSE]
+    replaced = [OPEN, delta("a"), {"type": "reset-step"}, OPEN, delta("bc"), delta("d")]
+    generated = [inputs.chunks(accepted_by(ui.Assembler().add)) for inputs in seeds(200)]
+    for chunks in split_emoji, marked, replaced, *generated:
+        assembler = ui.Assembler()
+        expected = [assembler.message for chunk in chunks if assembler.add(chunk)]
+        snapshots = await read(ui.read_ui_message_stream(source(*chunks), on_error=lambda _: None))
+        assert json.dumps(snapshots) == json.dumps(expected)
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_building_a_value_leaves_the_garbage_collector_as_it_was(is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        ui.validate_ui_messages(json.dumps([user()]))
+        with pytest.raises(ui.LimitError):
+            ui.parse_partial_json("1" * 5000)
+        assert gc.isenabled() is is_enabled
+    finally:
+        gc.enable()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from uimessage import _core, _json_schema
@@ -66,18 +66,37 @@ def _quotes(words: str, value: object) -> bool:
     return not set(_WORD.findall(str(value).casefold())).isdisjoint(_WORD.findall(words.casefold()))
 
 
-def check(schema: Any, value: object) -> tuple[object, Mismatch | None]:
-    """The value as the schema reads it, still JSON, or else what is wrong with it."""
-    if isinstance(schema, Mapping):
-        return value, _json_schema.mismatch(schema, value)
-    from pydantic import ValidationError
+class Schema:
+    """A type or a JSON Schema that values are held against. Rust calls `check` and `read`."""
 
-    reader = adapter(schema)
-    try:
-        read = reader.validate_json(_core.dumps(value))
-    except ValidationError as error:
-        return None, _mismatch(value, error)
-    return _overlay(value, reader.dump_python(read, mode="json", by_alias=True, round_trip=True)), None
+    def __init__(self, schema: Any) -> None:
+        self._schema, self._is_json_schema = schema, isinstance(schema, Mapping)
+
+    @cached_property
+    def _adapter(self) -> "pydantic.TypeAdapter[Any]":
+        return adapter(self._schema)
+
+    def check(self, value: object) -> tuple[object, Mismatch | None]:
+        """Give what the schema makes of the value, or else what is wrong with it."""
+        if self._is_json_schema:
+            return value, _json_schema.mismatch(self._schema, value)
+        try:
+            return self._adapter.validate_json(_core.dumps(value)), None
+        except ValueError as error:
+            from pydantic import ValidationError
+
+            if not isinstance(error, ValidationError):
+                raise
+            return None, _mismatch(value, error)
+
+    def read(self, value: object) -> tuple[object, Mismatch | None]:
+        """`check`, with the result as JSON values."""
+        made, mismatch = self.check(value)
+        if mismatch or self._is_json_schema:
+            return made, mismatch
+        return _overlay(
+            value, self._adapter.dump_python(made, mode="json", by_alias=True, round_trip=True)
+        ), None
 
 
 def _overlay(given: object, read: object) -> object:

@@ -1,32 +1,33 @@
 """Validation: the protocol's shapes in Rust, then the application's schemas."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 from uimessage import _core
 from uimessage._messages.convert import checked_tools
-from uimessage._messages.schema import check
+from uimessage._messages.schema import Schema
 from uimessage._models.tool import Tool
 from uimessage.types import Messages, UIMessage
 
 
-def _checker(schema: Any) -> Callable[[object], object] | None:
-    return None if schema is None else partial(check, schema)
+def _optional(schema: Any) -> Schema | None:
+    return None if schema is None else Schema(schema)
 
 
 class SchemaSet:
-    """One function for each schema. Rust decides which applies to what."""
+    """The application's schemas. Rust decides which applies to what."""
 
     def __init__(
         self, metadata: Any, data: Mapping[str, Any] | None, tools: Mapping[str, Tool] | None
     ) -> None:
         tools = tools and checked_tools(tools)
-        self.metadata = _checker(metadata)
-        self.data = None if data is None else {name: _checker(schema) for name, schema in data.items()}
-        self.inputs = None if tools is None else {name: _checker(t.input_schema) for name, t in tools.items()}
+        self.metadata = _optional(metadata)
+        self.data = None if data is None else {name: _optional(schema) for name, schema in data.items()}
+        self.inputs = (
+            None if tools is None else {name: _optional(t.input_schema) for name, t in tools.items()}
+        )
         self.outputs = (
-            None if tools is None else {name: _checker(t.output_schema) for name, t in tools.items()}
+            None if tools is None else {name: _optional(t.output_schema) for name, t in tools.items()}
         )
 
 

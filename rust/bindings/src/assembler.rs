@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use uimessage_core::assemble;
@@ -11,7 +12,7 @@ use uimessage_core::limits::EVENT_BYTES;
 use uimessage_core::{Place, Result};
 
 use crate::arguments::{bytes_argument, detach_if_large};
-use crate::build::loads;
+use crate::build::{Builder, loads};
 use crate::chunks::with_chunk;
 use crate::encode::{Halves, write_json};
 use crate::error::Fallible;
@@ -113,8 +114,14 @@ impl Assembler {
 #[derive(Default)]
 pub struct Snapshots {
     head: Option<((String, u64), Py<PyDict>)>,
-    parts: Vec<(u64, Py<PyDict>)>,
+    parts: Vec<SeenPart>,
     errors: usize,
+}
+
+struct SeenPart {
+    revision: u64,
+    streamed_length: usize,
+    dict: Py<PyDict>,
 }
 
 #[pymethods]
@@ -138,14 +145,27 @@ impl Snapshots {
         let (message, parts) = (head.bind(py).copy()?, PyList::empty(py));
         self.parts.truncate(state.revisions().len());
         for (position, revision) in state.revisions().enumerate() {
+            let streamed_length = state.streamed_length(position);
+            let whole =
+                || load(state.part(position)).map(|dict| SeenPart { revision, streamed_length, dict });
             match self.parts.get_mut(position) {
-                Some((seen, _)) if *seen == revision => {}
-                Some(stale) => *stale = (revision, load(state.part(position))?),
-                None => self.parts.push((revision, load(state.part(position))?)),
+                Some(seen) if seen.revision == revision => {}
+                Some(seen) => match state.text_since(position, seen.revision, seen.streamed_length) {
+                    Some(gained) => {
+                        let (dict, key) = (seen.dict.bind(py), intern!(py, "text"));
+                        dict.set_item(
+                            key,
+                            dict.as_any().get_item(key)?.add(Builder::new(py).unescaped(gained)?)?,
+                        )?;
+                        (seen.revision, seen.streamed_length) = (revision, streamed_length);
+                    }
+                    None => *seen = whole()?,
+                },
+                None => self.parts.push(whole()?),
             }
-            parts.append(self.parts[position].1.bind(py).copy()?)?;
+            parts.append(self.parts[position].dict.bind(py).copy()?)?;
         }
-        message.set_item("parts", parts)?;
+        message.set_item(intern!(py, "parts"), parts)?;
         Ok(message)
     }
 

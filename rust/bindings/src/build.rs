@@ -1,11 +1,13 @@
 //! The core's values to Python objects.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt};
 use uimessage_core::chunk::Chunk;
 use uimessage_core::json::{Document, Json, Kind, Source, Value, string};
 use uimessage_core::stack::deeper;
 
+use crate::collector::Pause;
+use crate::containers::{insert, take_list};
 use crate::encode::too_many_digits;
 use crate::error::Fallible;
 use crate::object::Object;
@@ -33,10 +35,12 @@ impl<'py> ToPython<'py> for Object<'py> {
 }
 
 pub fn to_python<'py, S: ToPython<'py>>(py: Python<'py>, value: &Value<S>) -> Fallible<Bound<'py, PyAny>> {
+    let _pause = Pause::new(py);
     Builder::new(py).value(value)
 }
 
 pub fn loads<'py>(py: Python<'py>, text: &str) -> Fallible<Bound<'py, PyAny>> {
+    let _pause = Pause::new(py);
     Builder::new(py).json(Document::parse(text)?.root())
 }
 
@@ -49,25 +53,26 @@ pub struct Builder<'py> {
     scratch: Scratch,
     /// The items of the lists that are being built, innermost last. A list is made once, at its size.
     items: Vec<Bound<'py, PyAny>>,
+    depth: usize,
 }
 
 impl<'py> Builder<'py> {
     pub fn new(py: Python<'py>) -> Self {
-        Self { py, strings: StringCache::default(), scratch: Scratch::new(), items: Vec::new() }
+        Self { py, strings: StringCache::default(), scratch: Scratch::new(), items: Vec::new(), depth: 0 }
     }
 
     #[inline(always)]
-    fn key(&mut self, key: &str) -> PyResult<Bound<'py, PyAny>> {
+    fn key(&mut self, key: &str) -> Fallible<Bound<'py, PyAny>> {
         self.strings.get(self.py, key)
     }
 
     #[inline(always)]
-    fn text(&mut self, text: &str) -> PyResult<Bound<'py, PyAny>> {
+    fn text(&mut self, text: &str) -> Fallible<Bound<'py, PyAny>> {
         if text.len() <= REPEATED_BYTES { self.key(text) } else { new_string(self.py, text) }
     }
 
     /// The text of the body of a JSON string.
-    fn unescaped(&mut self, body: &str) -> PyResult<Bound<'py, PyAny>> {
+    pub fn unescaped(&mut self, body: &str) -> Fallible<Bound<'py, PyAny>> {
         self.scratch.clear();
         string::unescape_into(body, &mut self.scratch);
         new_string(self.py, &self.scratch)
@@ -84,24 +89,39 @@ impl<'py> Builder<'py> {
             let item = build(self, item)?;
             self.items.push(item);
         }
-        Ok(PyList::new(self.py, self.items.drain(start..))?.into_any())
+        take_list(self.py, &mut self.items, start)
     }
 
+    #[inline(always)]
     pub fn value<S: ToPython<'py>>(&mut self, value: &Value<S>) -> Fallible<Bound<'py, PyAny>> {
+        match value {
+            Value::Source(source) => source.build(self),
+            Value::Static(text) => self.key(text),
+            _ => self.built(value),
+        }
+    }
+
+    fn built<S: ToPython<'py>>(&mut self, value: &Value<S>) -> Fallible<Bound<'py, PyAny>> {
         let py = self.py;
         Ok(match value {
-            Value::Source(source) => source.build(self)?,
+            Value::Source(_) | Value::Static(_) => self.value(value)?,
             Value::Absent | Value::Null => py.None().into_bound(py),
             Value::Bool(flag) => PyBool::new(py, *flag).to_owned().into_any(),
             Value::Int(number) => PyInt::new(py, *number).into_any(),
             Value::Number(text) => loads(py, text)?,
-            Value::Static(text) => self.key(text)?,
             Value::Text(text) => self.text(text)?,
             Value::Array(items) => self.list(items.iter(), Self::value)?,
+            Value::Record(record) => {
+                let dict = PyDict::new(py);
+                for (key, value) in record.entries() {
+                    insert(&dict, self.key(key.name)?, self.value(value)?)?;
+                }
+                dict.into_any()
+            }
             Value::Object(entries) => {
                 let dict = PyDict::new(py);
                 for (key, value) in entries.iter().filter(|(_, value)| !value.is_absent()) {
-                    dict.set_item(self.value(key)?, self.value(value)?)?;
+                    insert(&dict, self.value(key)?, self.value(value)?)?;
                 }
                 dict.into_any()
             }
@@ -114,12 +134,21 @@ impl<'py> Builder<'py> {
         Ok(match (json.kind(), json.is_complex()) {
             (Kind::String, false) => self.text(json.body().unwrap_or_default())?,
             (Kind::String, true) => self.unescaped(json.body().unwrap_or_default())?,
-            (Kind::Object, _) => deeper(|| self.dict(json))?,
-            (Kind::Array, _) => deeper(|| self.array(json))?,
+            (Kind::Object, _) => self.nested(|this| this.dict(json))?,
+            (Kind::Array, _) => self.nested(|this| this.array(json))?,
             (Kind::Number, _) => self.number(json)?,
             (Kind::Bool, _) => PyBool::new(py, json.flag() == Some(true)).to_owned().into_any(),
             _ => py.None().into_bound(py),
         })
+    }
+
+    /// Goes one level deeper. The frames here are small, so the stack is looked at only at every eighth.
+    #[inline(always)]
+    fn nested<R>(&mut self, build: impl FnOnce(&mut Self) -> R) -> R {
+        self.depth += 1;
+        let built = if self.depth.is_multiple_of(8) { deeper(|| build(self)) } else { build(self) };
+        self.depth -= 1;
+        built
     }
 
     fn number(&self, json: Json<'_>) -> Fallible<Bound<'py, PyAny>> {
@@ -132,6 +161,7 @@ impl<'py> Builder<'py> {
         })
     }
 
+    #[inline(never)]
     fn array(&mut self, json: Json<'_>) -> Fallible<Bound<'py, PyAny>> {
         self.list(json.elements(), Self::json)
     }
@@ -141,7 +171,7 @@ impl<'py> Builder<'py> {
         for (key, value) in json.members() {
             let body = key.body().unwrap_or_default();
             let key = if key.is_complex() { self.unescaped(body) } else { self.key(body) }?;
-            dict.set_item(key, self.json(value)?)?;
+            insert(&dict, key, self.json(value)?)?;
         }
         Ok(dict.into_any())
     }

@@ -60,8 +60,14 @@ impl Channel {
 }
 
 impl State {
+    /// Whether [`Channel::notify`] has anyone to wake.
     #[inline]
-    pub fn take_notified(&mut self) -> [Waiters; 2] {
+    pub fn has_waiters(&self) -> bool {
+        !self.readers.is_empty() || self.channel.has_steps()
+    }
+
+    #[inline]
+    fn take_notified(&mut self) -> [Waiters; 2] {
         [
             self.readers.take(),
             if self.channel.has_steps() { self.supervisor.take() } else { Waiters::default() },

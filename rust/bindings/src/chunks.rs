@@ -1,7 +1,7 @@
 //! Single chunks, to and from Python.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyBytes, PyDict, PyString};
 use uimessage_core::chunk::{Chunk, Delta, Lane};
 use uimessage_core::json::{partial, string};
 use uimessage_core::{Place, Result};
@@ -9,7 +9,7 @@ use uimessage_core::{Place, Result};
 use crate::build::to_python;
 use crate::encode::{Halves, write_json};
 use crate::error::Fallible;
-use crate::object::{entries, text};
+use crate::object::{entries, text, utf8};
 use crate::scratch::Scratch;
 
 /// Checks a Python chunk and lends the result to `then`, with its size in bytes.
@@ -20,35 +20,35 @@ pub fn with_chunk<R>(
     chunk: &Bound<'_, PyAny>,
     then: impl FnOnce(Chunk<'_>, usize) -> Result<R>,
 ) -> Result<R> {
-    let mut scratch = Scratch::new();
-    let strings = three_strings(chunk);
-    match strings.as_ref().and_then(as_delta) {
-        Some((lane, id, text)) => {
-            string::escape(text, &mut scratch);
-            then(Chunk::Delta(Delta::new(lane, id, &scratch)), scratch.len())
-        }
-        None => write_json(chunk, Halves::Keep, &mut scratch)
-            .and_then(|()| Chunk::parse(&scratch, |chunk| then(chunk, scratch.len()))),
-    }
-}
-
-type Entry<'py> = (Bound<'py, PyString>, Bound<'py, PyString>);
-
-#[inline(always)]
-fn three_strings<'py>(chunk: &Bound<'py, PyAny>) -> Option<[Entry<'py>; 3]> {
-    if chunk.cast_exact::<pyo3::types::PyDict>().ok()?.len() != 3 {
-        return None;
-    }
     let mut entries = entries(chunk);
-    let mut next =
-        || entries.next().and_then(|(key, value)| key.cast_into().ok().zip(value.cast_into().ok()));
-    Some([next()?, next()?, next()?])
+    let is_three = chunk.cast_exact::<PyDict>().is_ok_and(|dict| dict.len() == 3);
+    let (first, second, third) =
+        if is_three { (entries.next(), entries.next(), entries.next()) } else { (None, None, None) };
+    let delta = (|| Lane::recognize([texts(&first)?, texts(&second)?, texts(&third)?]))();
+    match delta {
+        Some((lane, id, text)) => {
+            let body = string::escaped(text);
+            then(Chunk::Delta(Delta::new(lane, id, &body)), body.len())
+        }
+        None => with_any_chunk(chunk, then),
+    }
 }
 
+#[inline(never)]
+fn with_any_chunk<R>(
+    chunk: &Bound<'_, PyAny>,
+    then: impl FnOnce(Chunk<'_>, usize) -> Result<R>,
+) -> Result<R> {
+    let mut json = Scratch::new();
+    write_json(chunk, Halves::Keep, &mut json)?;
+    Chunk::parse(&json, |chunk| then(chunk, json.len()))
+}
+
+/// A dict's key and value, if both are strings with no half of a surrogate pair.
 #[inline(always)]
-fn as_delta<'a>(entries: &'a [Entry<'_>; 3]) -> Option<(Lane, &'a str, &'a str)> {
-    let texts = |(key, value): &'a Entry<'_>| key.to_str().ok().zip(value.to_str().ok());
-    Lane::recognize([texts(&entries[0])?, texts(&entries[1])?, texts(&entries[2])?])
+fn texts<'a>(entry: &'a Option<(Bound<'_, PyAny>, Bound<'_, PyAny>)>) -> Option<(&'a str, &'a str)> {
+    let (key, value) = entry.as_ref()?;
+    Some((utf8(key.cast().ok()?)?, utf8(value.cast().ok()?)?))
 }
 
 /// Check a chunk, and return it as one server-sent event.

@@ -9,7 +9,7 @@ use uimessage_core::json::{close_list, string, write_float, write_int};
 use uimessage_core::limits::DOCUMENT_DEPTH;
 use uimessage_core::{Error, Place, Result, stack};
 
-use crate::object::{at_key, code_units, entries, items};
+use crate::object::{at_key, code_units, entries, items, utf8};
 
 /// What becomes of half a surrogate pair.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,7 +78,7 @@ impl Encoder<'_> {
 
     #[inline]
     fn string(&mut self, text: &Bound<'_, PyString>) {
-        if let Ok(text) = text.to_str() {
+        if let Some(text) = utf8(text) {
             return string::quote(text, self.out);
         }
         self.out.push('"');

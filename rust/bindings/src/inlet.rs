@@ -143,12 +143,13 @@ impl Inlet {
         let sent = with_chunk(chunk, |chunk, size| {
             let state = &mut *self.channel.get().lock();
             state.channel.send(self.inlet, chunk, size)?;
-            Ok((state.channel.is_behind(self.inlet.scope), state.take_notified()))
+            Ok((state.channel.is_behind(self.inlet.scope), state.has_waiters()))
         });
         match sent {
-            Ok((is_behind, [readers, supervisor])) => {
-                readers.raise(chunk.py())?;
-                supervisor.raise(chunk.py())?;
+            Ok((is_behind, has_waiters)) => {
+                if has_waiters {
+                    self.notify(chunk.py())?;
+                }
                 Ok(is_behind)
             }
             Err(_) if self.with(|channel| channel.is_sealed(self.inlet.scope)) => Ok(true),

@@ -4,8 +4,11 @@ mod arguments;
 mod assembler;
 mod build;
 mod bulk;
+mod burst;
 mod channel;
 mod chunks;
+mod collector;
+mod containers;
 mod cursor;
 mod decoders;
 mod encode;
@@ -18,6 +21,7 @@ mod messages;
 mod models;
 mod object;
 mod pieces;
+mod schemas;
 mod scratch;
 mod serving;
 mod signal;
@@ -56,9 +60,11 @@ mod _core {
     #[pymodule_export]
     use crate::main_thread::call_in_main_thread;
     #[pymodule_export]
-    use crate::messages::{apply_schemas, convert, convert_json, hook_calls, load_messages, validate};
+    use crate::messages::{convert, convert_json, hook_calls, load_messages, validate};
     #[pymodule_export]
     use crate::pieces::Pieces;
+    #[pymodule_export]
+    use crate::schemas::apply_schemas;
     #[pymodule_export]
     use crate::signal::{Signal, call_and_wake};
     #[pymodule_export]

@@ -6,16 +6,16 @@
 use pyo3::exceptions::PyDeprecationWarning;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList};
+use pyo3::types::{PyBytes, PyList};
 use uimessage_core::json::{Source, Value};
 use uimessage_core::limits::PAYLOAD_DEPTH;
 use uimessage_core::messages::hooks::HookPlan;
-use uimessage_core::messages::schemas::{self, Schemas, Subject};
 use uimessage_core::messages::{self, Noted, validate as validation};
 use uimessage_core::{Error, Place, Result};
 
 use crate::arguments::{self, detach_if_large, with_value};
 use crate::build::{Builder, ToPython, to_python};
+use crate::collector::Pause;
 use crate::error::Fallible;
 use crate::object::Object;
 use crate::scratch::Scratch;
@@ -81,6 +81,7 @@ pub fn hook_calls<'py>(
 ) -> Fallible<(Bound<'py, PyAny>, Bound<'py, PyList>)> {
     let (calls, mut builder) = (PyList::empty(messages.py()), Builder::new(messages.py()));
     let copy = with_value!(&messages, "messages", |input| {
+        let _pause = Pause::new(messages.py());
         plan.convert(&input, ignore_incomplete, |tool, part| {
             // A dict of its own, so that a hook that changes the part leaves the caller's alone.
             let part = builder.value(&part.entries().collect())?;
@@ -166,65 +167,4 @@ pub fn validate<'py>(messages: &Bound<'py, PyAny>) -> Fallible<Bound<'py, PyAny>
     }
     let valid = validation::validate(&arguments::objects(messages).at("messages")?)?;
     finish(py, Noted { value: unshare_parts(&valid.value), ..valid })
-}
-
-/// Each schema is a function that returns `(value, None)`, or `(None, (location, reason))`.
-#[derive(FromPyObject)]
-pub struct SchemaSet<'py> {
-    metadata: Option<Bound<'py, PyAny>>,
-    data: Option<Bound<'py, PyDict>>,
-    inputs: Option<Bound<'py, PyDict>>,
-    outputs: Option<Bound<'py, PyDict>>,
-}
-
-type Verdict<'py> = (Bound<'py, PyAny>, Option<(Vec<Bound<'py, PyAny>>, String)>);
-
-impl<'py> Schemas<Object<'py>> for SchemaSet<'py> {
-    fn checks_metadata(&self) -> bool {
-        self.metadata.is_some()
-    }
-
-    fn knows_data(&self, name: &str) -> Option<bool> {
-        self.data.as_ref().map(|data| data.contains(name).unwrap_or(false))
-    }
-
-    fn knows_tool(&self, name: &str) -> Option<bool> {
-        self.inputs.as_ref().map(|inputs| inputs.contains(name).unwrap_or(false))
-    }
-
-    fn check(&self, subject: Subject<'_>, value: &Value<Object<'py>>) -> Result<Value<Object<'py>>> {
-        let named = |schemas: &Option<Bound<'py, PyDict>>, name| schemas.as_ref()?.get_item(name).ok()?;
-        let schema = match subject {
-            Subject::Metadata => self.metadata.clone(),
-            Subject::Data(name) => named(&self.data, name),
-            Subject::ToolInput(name) => named(&self.inputs, name),
-            Subject::ToolOutput(name) => named(&self.outputs, name),
-        };
-        let Some(schema) = schema.filter(|schema| !schema.is_none()) else { return Ok(value.clone()) };
-        let argument = to_python(schema.py(), value)?;
-        match schema
-            .call1((argument,))
-            .and_then(|verdict| verdict.extract::<Verdict>())
-            .map_err(Error::host)?
-        {
-            (read, None) => Ok(Value::Source(Object(read))),
-            (_, Some((location, reason))) => {
-                Err(location.iter().rev().fold(Error::validation(reason), |error, step| {
-                    match step.extract::<usize>() {
-                        Ok(index) => error.at(index),
-                        Err(_) => error.at(step.to_string().as_str()),
-                    }
-                }))
-            }
-        }
-    }
-}
-
-/// Holds messages that [`validate`] returned against the application's schemas.
-#[pyfunction]
-pub fn apply_schemas<'py>(
-    messages: Bound<'py, PyAny>,
-    schemas: SchemaSet<'py>,
-) -> Fallible<Bound<'py, PyAny>> {
-    to_python(messages.py(), &schemas::apply(&Value::Source(Object(messages.clone())), &schemas)?)
 }

@@ -7,7 +7,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use uimessage_core::json::{Kind, Source, Value};
+use uimessage_core::json::{Kind, Source, Value, string};
 use uimessage_core::{Error, Place, Result};
 
 use crate::encode::{Halves, write_json};
@@ -23,17 +23,23 @@ impl<'py> Object<'py> {
     }
 }
 
+#[inline(always)]
 fn check_depth(object: &Bound<'_, PyAny>, depth: usize) -> Result<()> {
-    if !(object.is_instance_of::<PyDict>()
+    let is_container = object.is_instance_of::<PyDict>()
         || object.is_instance_of::<PyList>()
-        || object.is_instance_of::<PyTuple>())
-    {
-        return Ok(());
-    }
+        || object.is_instance_of::<PyTuple>();
+    if is_container { check_container(object, depth) } else { Ok(()) }
+}
+
+fn check_container(object: &Bound<'_, PyAny>, depth: usize) -> Result<()> {
     let depth = depth.checked_sub(1).ok_or_else(Error::too_deep)?;
-    entries(object)
-        .try_for_each(|(key, value)| check_depth(&value, depth).map_err(|error| at_key(error, &key)))?;
-    items(object).enumerate().try_for_each(|(index, item)| check_depth(&item, depth).at(index))
+    for (key, value) in entries(object) {
+        check_depth(&value, depth).map_err(|error| at_key(error, &key))?;
+    }
+    for (index, item) in items(object).enumerate() {
+        check_depth(&item, depth).at(index)?;
+    }
+    Ok(())
 }
 
 #[cold]
@@ -77,9 +83,24 @@ pub fn items<'py>(object: &Bound<'py, PyAny>) -> impl Iterator<Item = Bound<'py,
 }
 
 /// A string's text, with surrogate pairs joined and lone halves replaced.
-#[inline]
+#[inline(always)]
 pub fn text<'a>(string: &'a Bound<'_, PyString>) -> Cow<'a, str> {
-    string.to_cow().unwrap_or_else(|_| String::from_utf16_lossy(&code_units(string)).into())
+    utf8(string).map_or_else(|| String::from_utf16_lossy(&code_units(string)).into(), Cow::Borrowed)
+}
+
+/// A string's text, unless it has a surrogate. PyO3's `to_str` returns a large error, which keeps it out of line.
+#[inline(always)]
+pub fn utf8<'a>(string: &'a Bound<'_, PyString>) -> Option<&'a str> {
+    let mut length = 0;
+    // SAFETY: CPython gives `length` bytes of UTF-8 that last as long as the string, or null with an exception set.
+    unsafe {
+        let bytes = ffi::PyUnicode_AsUTF8AndSize(string.as_ptr(), &mut length);
+        if bytes.is_null() {
+            ffi::PyErr_Clear();
+            return None;
+        }
+        Some(std::str::from_utf8_unchecked(std::slice::from_raw_parts(bytes.cast(), length as usize)))
+    }
 }
 
 /// UTF-16, the only encoding that can hold the surrogates that a Python string may have.
@@ -120,7 +141,13 @@ impl Source for Object<'_> {
         (self.kind() == Kind::Number).then(|| self.0.extract().ok())?
     }
 
-    #[inline]
+    #[inline(always)]
+    fn is(&self, text: &str) -> bool {
+        let Ok(own) = self.0.cast() else { return false };
+        utf8(own).map_or_else(|| self::text(own) == text, |own| string::same(own.as_bytes(), text.as_bytes()))
+    }
+
+    #[inline(always)]
     fn text(&self) -> Option<Cow<'_, str>> {
         self.0.cast().ok().map(text)
     }
@@ -137,7 +164,7 @@ impl Source for Object<'_> {
 
     #[inline]
     fn get(&self, key: &str) -> Option<Self> {
-        self.entries().find(|(name, _)| name.is(key)).map(|(_, value)| value)
+        self.entries().find_map(|(name, value)| name.is(key).then_some(value))
     }
 
     fn write(&self, out: &mut String) -> Result<()> {

@@ -9,12 +9,14 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, ThreadId};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyList;
+
+use crate::burst;
 
 #[pyclass(frozen, module = "uimessage._core")]
 pub struct Signal {
@@ -24,8 +26,10 @@ pub struct Signal {
     /// Between the two halves of an `await`.
     suspended: AtomicBool,
     state: Mutex<State>,
-    /// When the task was last woken in place.
+    /// When the task was last woken in place. In a burst, it is not.
     woken: Mutex<Option<Instant>>,
+    /// While this holds, the next waking is put off from turn to turn.
+    delay: Mutex<Option<Condition>>,
 }
 
 #[derive(Default)]
@@ -38,8 +42,7 @@ struct State {
     queued: bool,
 }
 
-/// A task that is woken in place this soon again is in a burst, whose tokens are better sent together.
-const BURST: Duration = Duration::from_millis(1);
+type Condition = Box<dyn FnMut() -> bool + Send>;
 
 /// The signals of the tasks that wait for one thing. There is seldom more than one.
 #[derive(Default)]
@@ -52,6 +55,11 @@ impl Waiters {
     #[inline]
     pub fn push(&mut self, signal: Py<Signal>) {
         if self.first.is_none() { self.first = Some(signal) } else { self.others.push(signal) }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none()
     }
 
     #[inline]
@@ -103,7 +111,7 @@ pub fn call_and_wake<'py>(
     if let Held::Signal(signal) = HELD.replace(outer) {
         let (signal, now) = (signal.into_bound(py), Instant::now());
         let before = crate::lock(&signal.get().woken).replace(now);
-        if before.is_none_or(|before| now - before > BURST) && signal.get().is_between_tasks(py)? {
+        if before.is_none_or(|before| now - before > burst::INTERVAL) && signal.get().is_between_tasks(py)? {
             Signal::wake(&signal)?;
         } else {
             Signal::schedule(&signal)?;
@@ -139,6 +147,16 @@ impl Signal {
         }
     }
 
+    /// Puts off the next waking for as many turns of the loop as `condition` holds. It may run no Python code.
+    pub fn delay_while(&self, condition: impl FnMut() -> bool + Send + 'static) {
+        let _earlier = crate::lock(&self.delay).replace(Box::new(condition));
+    }
+
+    fn wake_unless_delayed(this: &Bound<'_, Self>) -> PyResult<()> {
+        let is_delayed = crate::lock(&this.get().delay).as_mut().is_some_and(|condition| condition());
+        if is_delayed { Self::schedule(this) } else { Self::wake(this) }
+    }
+
     fn is_between_tasks(&self, py: Python<'_>) -> PyResult<bool> {
         static CURRENT_TASK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         Ok(CURRENT_TASK.import(py, "asyncio", "current_task")?.call1((&self.event_loop,))?.is_none())
@@ -168,6 +186,7 @@ impl Signal {
     }
 
     fn wake(this: &Bound<'_, Self>) -> PyResult<()> {
+        let _delay = crate::lock(&this.get().delay).take();
         let sleeper = std::mem::take(&mut *this.get().lock()).sleeper;
         let Some((callback, context)) = sleeper else { return Ok(()) };
         context.bind(this.py()).call_method1(intern!(this.py(), "run"), (callback, this)).map(drop)
@@ -183,7 +202,7 @@ fn waker(py: Python<'_>) -> PyResult<&Py<PyAny>> {
 fn wake_all(signals: &Bound<'_, PyList>) -> PyResult<()> {
     let _closed = BATCH.with_borrow_mut(|batch| batch.take_if(|batch| batch.signals.is(signals)));
     // A task lets `KeyboardInterrupt` and `SystemExit` through, and the others must be woken all the same.
-    signals.iter().map(|signal| Signal::wake(signal.cast()?)).fold(Ok(()), Result::and)
+    signals.iter().map(|signal| Signal::wake_unless_delayed(signal.cast()?)).fold(Ok(()), Result::and)
 }
 
 #[pymethods]
@@ -198,6 +217,7 @@ impl Signal {
             suspended: AtomicBool::new(false),
             state: Mutex::default(),
             woken: Mutex::default(),
+            delay: Mutex::default(),
         }
     }
 

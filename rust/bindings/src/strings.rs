@@ -10,9 +10,11 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use wide::{i16x8, u8x16};
 
+use crate::error::Fallible;
+
 /// `PyString::new` checks UTF-8 that has been checked, guesses ASCII, and copies the text again each time
 /// that a wider character shows up. This finds the length and the width first, and writes once.
-pub fn new_string<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyAny>> {
+pub fn new_string<'py>(py: Python<'py>, text: &str) -> Fallible<Bound<'py, PyAny>> {
     let (length, largest) = measure(text);
     // SAFETY: `PyUnicode_New` returns a new reference, or null with an exception set. Its buffer has
     // `length` units of the narrowest width that holds `largest`, and no one else has seen it. Each arm

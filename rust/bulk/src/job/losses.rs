@@ -108,7 +108,9 @@ pub fn count_unsent(target: &Target, model: &Node<'_>, request: &Node<'_>, tally
 fn count_placeholders(value: &Node<'_>) -> usize {
     match value {
         Value::Array(items) => items.iter().map(count_placeholders).sum(),
-        Value::Object(entries) => entries.iter().map(|(_, child)| count_placeholders(child)).sum(),
+        Value::Object(_) | Value::Record(_) => {
+            value.entries().map(|(_, child)| count_placeholders(&child)).sum()
+        }
         Value::Source(_) => 0,
         built => usize::from(built.is("…") || built.is("[Empty message]")),
     }

@@ -205,10 +205,11 @@ impl Assembler {
         let buffer = &mut self.buffers[self.parts[position].streamed.0];
         buffer.push_str(delta.body);
         let length = buffer.len();
-        let part = self.edit(position);
-        part.streamed.1 = length;
+        self.clock += 1;
+        let part = &mut self.parts[position];
+        (part.streamed.1, part.revision) = (length, self.clock);
         if !delta.fields.is_absent() {
-            part.update("providerMetadata", delta.fields.get("providerMetadata"));
+            self.edit(position).update("providerMetadata", delta.fields.get("providerMetadata"));
         }
         Ok(())
     }
@@ -281,7 +282,7 @@ impl Assembler {
     fn edit(&mut self, position: usize) -> &mut Part {
         self.clock += 1;
         let part = &mut self.parts[position];
-        part.revision = self.clock;
+        (part.revision, part.edited) = (self.clock, self.clock);
         part
     }
 }
@@ -351,6 +352,21 @@ impl Assembler {
     /// A number for each part that changes whenever the part does, and is never used again.
     pub fn revisions(&self) -> impl ExactSizeIterator<Item = u64> {
         self.parts.iter().map(|part| part.revision)
+    }
+
+    /// The length of a part's deltas so far, for [`text_since`](Self::text_since).
+    pub fn streamed_length(&self, position: usize) -> usize {
+        self.parts[position].streamed.1
+    }
+
+    /// The text that a part has gained, as the body of a JSON string, if that is all that has changed since it
+    /// had this revision and this length.
+    pub fn text_since(&self, position: usize, revision: u64, length: usize) -> Option<&str> {
+        let part =
+            Some(&self.parts[position]).filter(|part| part.edited <= revision && part.has_streamed_text())?;
+        let (before, gained) = self.buffers[part.streamed.0][..part.streamed.1].split_at_checked(length)?;
+        // Half a surrogate pair was shown as U+FFFD, and may have its other half now.
+        string::split_trailing_half(before).1.is_empty().then_some(gained)
     }
 
     fn write_head(&self, out: &mut String) {

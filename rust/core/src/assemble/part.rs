@@ -21,6 +21,8 @@ pub(super) struct Part {
     pub streamed: (usize, usize),
     /// The assembler's clock at the last change.
     pub revision: u64,
+    /// The clock at the last change other than more text.
+    pub edited: u64,
 }
 
 impl Part {
@@ -64,6 +66,10 @@ impl Part {
                 self.put(key, slot.clone());
             }
         }
+    }
+
+    pub fn has_streamed_text(&self) -> bool {
+        matches!(self.slot("text"), Some(Slot::Streamed))
     }
 
     fn slot(&self, key: &str) -> Option<&Slot> {

@@ -6,7 +6,7 @@
 //!
 //! serde_json cannot be that reader: a `RawValue` is scanned again at each level that is opened, has
 //! no depth limit, and its strings refuse the half surrogate pairs that browsers send. It describes
-//! syntax errors, writes floats, and is the oracle in the tests.
+//! syntax errors, and is the oracle in the tests.
 
 mod document;
 mod parse;
@@ -16,7 +16,7 @@ pub mod string;
 mod value;
 
 pub use document::{Document, Json, close_list};
-pub use value::{Kind, Source, Value, object};
+pub use value::{Key, Kind, Source, Value, record};
 
 use crate::{Error, Result};
 
@@ -36,6 +36,6 @@ pub fn write_int(number: impl itoa::Integer, out: &mut String) {
 
 /// The shortest text that reads back as the same double; `null` for NaN and the infinities.
 pub fn write_float(number: f64, out: &mut String) {
-    use std::fmt::Write;
-    let _ = write!(out, "{}", serde_json::Value::from(number));
+    let mut digits = zmij::Buffer::new();
+    out.push_str(if number.is_finite() { digits.format_finite(number) } else { "null" });
 }

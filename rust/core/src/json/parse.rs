@@ -17,7 +17,8 @@ pub(super) struct Node {
     pub needs_rewrite: bool,
 }
 
-const UNUSED: Node = Node { start: 0, end: 0, next: 0, kind: Kind::Absent, complex: false, needs_rewrite: false };
+const UNUSED: Node =
+    Node { start: 0, end: 0, next: 0, kind: Kind::Absent, complex: false, needs_rewrite: false };
 
 pub(super) enum ParseError {
     Syntax,
@@ -214,8 +215,8 @@ impl Parser<'_> {
     #[inline(always)]
     fn string(&mut self) -> Result {
         let (start, specials) = (self.at, self.specials);
-        let (quote, escapes) =
-            string::scan_with(self.bytes, start + 1, move |_, at| specials.next(at)).ok_or(ParseError::Syntax)?;
+        let (quote, escapes) = string::scan_with(self.bytes, start + 1, move |_, at| specials.next(at))
+            .ok_or(ParseError::Syntax)?;
         self.at = quote + 1;
         if !escapes.any {
             return self.push(self.leaf(Kind::String, start));
@@ -223,7 +224,11 @@ impl Parser<'_> {
         if escapes.lone_surrogate {
             self.irregular = self.at;
         }
-        self.push(Node { complex: true, needs_rewrite: escapes.lone_surrogate, ..self.leaf(Kind::String, start) })
+        self.push(Node {
+            complex: true,
+            needs_rewrite: escapes.lone_surrogate,
+            ..self.leaf(Kind::String, start)
+        })
     }
 
     #[inline(always)]

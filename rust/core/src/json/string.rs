@@ -130,6 +130,17 @@ pub fn escape(text: &str, out: &mut String) {
     if is_short_and_plain(text.as_bytes()) { out.push_str(text) } else { escape_any(text, out) }
 }
 
+/// `text` as a body, which for most tokens is the text itself.
+#[inline(always)]
+pub fn escaped(text: &str) -> Cow<'_, str> {
+    if is_short_and_plain(text.as_bytes()) || specials::next(text.as_bytes(), 0) == text.len() {
+        return Cow::Borrowed(text);
+    }
+    let mut body = String::with_capacity(text.len() + text.len() / 8 + 8);
+    escape_any(text, &mut body);
+    Cow::Owned(body)
+}
+
 fn escape_any(text: &str, out: &mut String) {
     let (bytes, mut from) = (text.as_bytes(), 0);
     loop {

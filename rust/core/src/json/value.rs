@@ -65,20 +65,44 @@ pub enum Value<S> {
     Text(Rc<str>),
     Array(Rc<[Self]>),
     Object(Rc<[(Self, Self)]>),
+    /// An object whose keys are in the program's text.
+    Record(Rc<Record<[Self]>>),
     Source(S),
 }
 
-/// Builds an object. Entries that are [`Value::Absent`] are left out when it is read or written.
-#[inline]
-pub fn object<S, const N: usize>(entries: [(&'static str, Value<S>); N]) -> Value<S> {
-    Value::Object(Rc::from(entries.map(|(key, value)| (Value::Static(key), value))))
+pub struct Record<V: ?Sized> {
+    keys: &'static [Key],
+    values: V,
 }
 
-/// [`object`] with each value passed through `Into`: `object! { "type": "text", "text": &text }`.
+pub struct Key {
+    pub name: &'static str,
+    /// With its quotes and its colon.
+    pub json: &'static str,
+}
+
+impl<S> Record<[Value<S>]> {
+    /// The entries that are not absent.
+    #[inline(always)]
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (&'static Key, &Value<S>)> {
+        self.keys.iter().zip(&self.values).filter(|(_, value)| !matches!(value, Value::Absent))
+    }
+}
+
+#[inline(always)]
+pub fn record<S, const N: usize>(keys: &'static [Key; N], values: [Value<S>; N]) -> Value<S> {
+    Value::Record(Rc::new(Record { keys, values }))
+}
+
+/// Builds an object: `object! { "type": "text", "text": &text }`. Each value is passed through `Into`, and
+/// one that is [`Value::Absent`] is left out. The keys must need no escapes.
 #[macro_export]
 macro_rules! object {
     ($($key:literal: $value:expr),* $(,)?) => {
-        $crate::json::object([$(($key, $crate::json::Value::from($value))),*])
+        $crate::json::record(
+            &[$($crate::json::Key { name: $key, json: concat!('"', $key, "\":") }),*],
+            [$($crate::json::Value::from($value)),*],
+        )
     };
 }
 
@@ -97,7 +121,7 @@ impl<S: Source> Value<S> {
             Self::Int(_) | Self::Number(_) => Kind::Number,
             Self::Static(_) | Self::Text(_) => Kind::String,
             Self::Array(_) => Kind::Array,
-            Self::Object(_) => Kind::Object,
+            Self::Object(_) | Self::Record(_) => Kind::Object,
             Self::Source(source) => source.kind(),
         }
     }
@@ -178,16 +202,44 @@ impl<S: Source> Value<S> {
 
     #[inline(always)]
     pub fn entries(&self) -> impl Iterator<Item = (Self, Self)> {
-        let built: &[(Self, Self)] = match self {
+        match self {
             Self::Source(source) => {
-                return Either::Left(
-                    source.entries().map(|(key, value)| (Self::Source(key), Self::Source(value))),
-                );
+                Either::Left(source.entries().map(|(key, value)| (Self::Source(key), Self::Source(value))))
             }
-            Self::Object(entries) => entries,
-            _ => &[],
+            built => Either::Right(built.built_entries().map(|(key, value)| (key, value.clone()))),
+        }
+    }
+
+    fn built_entries(&self) -> impl Iterator<Item = (Self, &Self)> {
+        let (keys, values, entries): (&[Key], &[Self], &[(Self, Self)]) = match self {
+            Self::Record(record) => (record.keys, &record.values, &[]),
+            Self::Object(entries) => (&[], &[], entries),
+            _ => (&[], &[], &[]),
         };
-        Either::Right(built.iter().filter(|(_, value)| !value.is_absent()).cloned())
+        let fixed = keys.iter().map(|key| Self::Static(key.name)).zip(values);
+        fixed
+            .chain(entries.iter().map(|(key, value)| (key.clone(), value)))
+            .filter(|(_, value)| !value.is_absent())
+    }
+
+    /// Calls `visit` with the text of each key and its value. It costs much less than [`entries`](Self::entries),
+    /// since it makes no value of a key.
+    #[inline(always)]
+    pub fn each_entry<E>(&self, mut visit: impl FnMut(&str, Self) -> Result<(), E>) -> Result<(), E> {
+        let Self::Source(source) = self else { return self.each_built_entry(&mut visit) };
+        for (key, value) in source.entries() {
+            visit(key.text().as_deref().unwrap_or_default(), Self::Source(value))?;
+        }
+        Ok(())
+    }
+
+    fn each_built_entry<E>(&self, visit: &mut dyn FnMut(&str, Self) -> Result<(), E>) -> Result<(), E> {
+        match self {
+            Self::Record(record) => {
+                record.entries().try_for_each(|(key, value)| visit(key.name, value.clone()))
+            }
+            _ => self.built_entries().try_for_each(|(key, value)| visit(&key.str(), value.clone())),
+        }
     }
 
     /// The value at `key`; absent if there is none or this is no object.
@@ -200,8 +252,14 @@ impl<S: Source> Value<S> {
     }
 
     fn get_built(&self, key: &str) -> Self {
-        let Self::Object(entries) = self else { return Self::Absent };
-        entries.iter().rfind(|(name, _)| name.is(key)).map_or(Self::Absent, |(_, value)| value.clone())
+        let found = match self {
+            Self::Record(record) => {
+                record.entries().rfind(|(own, _)| own.name == key).map(|(_, value)| value)
+            }
+            Self::Object(entries) => entries.iter().rfind(|(name, _)| name.is(key)).map(|(_, value)| value),
+            _ => None,
+        };
+        found.cloned().unwrap_or_default()
     }
 
     /// A copy of this object with `key` replaced in place, added at the end, or removed if `value` is absent.
@@ -262,6 +320,15 @@ impl<S: Source> Value<S> {
                     out.push(',');
                 }
                 close_list(']', out);
+            }
+            Self::Record(record) => {
+                out.push('{');
+                for (key, value) in record.entries() {
+                    out.push_str(key.json);
+                    value.write(out).at(key.name)?;
+                    out.push(',');
+                }
+                close_list('}', out);
             }
             Self::Object(entries) => {
                 out.push('{');

@@ -21,7 +21,9 @@ pub trait Schemas<S> {
     /// Whether this tool exists; `None` if tools are not checked at all.
     fn knows_tool(&self, name: &str) -> Option<bool>;
     /// The value as the schema reads it. A mismatch is a validation error.
-    fn check(&self, subject: Subject<'_>, value: &Value<S>) -> Result<Value<S>>;
+    fn read(&self, subject: Subject<'_>, value: &Value<S>) -> Result<Value<S>>;
+    /// [`read`](Self::read) for its verdict alone, which costs much less.
+    fn check(&self, subject: Subject<'_>, value: &Value<S>) -> Result<()>;
 }
 
 pub fn apply<S: Source>(messages: &Value<S>, schemas: &impl Schemas<S>) -> Result<Value<S>> {
@@ -33,8 +35,7 @@ pub fn apply<S: Source>(messages: &Value<S>, schemas: &impl Schemas<S>) -> Resul
 fn check_message<S: Source>(mut message: Value<S>, schemas: &impl Schemas<S>) -> Result<Value<S>> {
     if schemas.checks_metadata() {
         let given = message.get("metadata");
-        message =
-            message.with("metadata", schemas.check(Subject::Metadata, &given).at("metadata")?.or(given));
+        message = message.with("metadata", schemas.read(Subject::Metadata, &given).at("metadata")?.or(given));
     }
     let mut parts = Vec::new();
     each_part(&message.get("parts"), |part| {
@@ -52,7 +53,7 @@ fn check_message<S: Source>(mut message: Value<S>, schemas: &impl Schemas<S>) ->
 fn check_data<S: Source>(part: Value<S>, name: &str, schemas: &impl Schemas<S>) -> Result<Value<S>> {
     match schemas.knows_data(name) {
         None => Ok(part),
-        Some(true) => Ok(part.with("data", schemas.check(Subject::Data(name), &part.get("data"))?)),
+        Some(true) => Ok(part.with("data", schemas.read(Subject::Data(name), &part.get("data"))?)),
         Some(false) => {
             Err(Error::validation(format!("`{}` has no schema; add it to data_schemas", excerpt(name))))
         }
@@ -94,9 +95,9 @@ fn check_input<S: Source>(part: &Value<S>, name: &str, schemas: &impl Schemas<S>
         return Ok(());
     }
     if original.is_absent() {
-        return schemas.check(Subject::ToolInput(name), &input).map(drop);
+        return schemas.check(Subject::ToolInput(name), &input);
     }
-    if schemas.check(Subject::ToolInput(name), &original)?.equals(&input) {
+    if schemas.read(Subject::ToolInput(name), &original)?.equals(&input) {
         return Ok(());
     }
     Err(Error::validation("is not what the tool's schema makes of `approval.inputSchemaInput`"))

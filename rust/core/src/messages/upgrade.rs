@@ -4,6 +4,7 @@
 //! has. Every history passes through that test, so it reads each key once and allocates nothing.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use foldhash::HashSet;
 
@@ -33,22 +34,28 @@ pub fn upgrade<S: Source>(message: &Value<S>) -> Result<Option<Value<S>>> {
 
 #[inline]
 fn is_old<S: Source>(message: &Value<S>) -> bool {
-    let (mut parts, mut content, mut has_old_list) = (Value::Absent, Value::Absent, false);
-    for (key, value) in message.entries() {
-        match &*key.str() {
-            "parts" => parts = value,
-            "content" => content = value,
-            "toolInvocations" | "experimental_attachments" => has_old_list |= value.is_set(),
-            _ => {}
-        }
-    }
+    let (mut parts, mut content, mut has_old_list) = (Value::Absent, Kind::Absent, false);
+    let Ok(()) = message.each_entry::<Infallible>(
+        #[inline(always)]
+        |key, value| {
+            match key {
+                "parts" => parts = value,
+                "content" => content = value.kind(),
+                "toolInvocations" | "experimental_attachments" => has_old_list |= value.is_set(),
+                _ => {}
+            }
+            Ok(())
+        },
+    );
     match parts.kind() {
         Kind::Array => {
             has_old_list
                 || parts.items().any(|part| is_old_part(&part))
-                || (content.kind() == Kind::String && is_plain_text(&parts))
+                || (content == Kind::String && is_plain_text(&parts))
         }
-        Kind::Absent | Kind::Null => has_old_list || content.is_set() || is_data_message(message),
+        Kind::Absent | Kind::Null => {
+            has_old_list || !matches!(content, Kind::Absent | Kind::Null) || is_data_message(message)
+        }
         _ => false,
     }
 }

@@ -10,10 +10,18 @@ use crate::{Error, Place, Result, object};
 /// Three of the old types are also current ones, if a tool is named `invocation`; their keys tell them apart.
 #[inline]
 pub(super) fn is_old_part<S: Source>(part: &Value<S>) -> bool {
-    let has = |key| part.get(key).is_set();
     // `type` nearly always comes first, and `get` would read on to the last key.
-    let Some((_, kind)) = part.entries().find(|(key, _)| key.is("type")) else { return false };
-    match &*kind.str() {
+    let verdict = part.each_entry(
+        #[inline(always)]
+        |key, kind| if key == "type" { Err(is_old_kind(&kind.str(), part)) } else { Ok(()) },
+    );
+    verdict == Err(true)
+}
+
+#[inline(always)]
+fn is_old_kind<S: Source>(kind: &str, part: &Value<S>) -> bool {
+    let has = |key| part.get(key).is_set();
+    match kind {
         "tool-invocation" => has("toolInvocation") && !has("toolCallId"),
         "reasoning" => !has("text") && (has("reasoning") || has("details")),
         "file" => !has("url") && !has("mediaType") && (has("mimeType") || has("data")),

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::call_ids::{ClaimedCallIds, new_call_id};
 use super::deferred;
 use crate::chunk::{Chunk, Delta, Fields, Lane};
-use crate::json::{Document, Value, string};
+use crate::json::{Document, Json, Kind, Source, Value, string};
 use crate::messages::url_scheme;
 use crate::{Error, Result, object};
 
@@ -94,10 +94,12 @@ pub fn count(value: &Fields<'_>) -> Option<u64> {
     value.number().map(|number| number as u64)
 }
 
-/// Whether this is the first of a response's alternatives, which is the only one that is read.
-#[inline]
-pub fn is_first_choice(choice: &Fields<'_>) -> bool {
-    !matches!(choice.get("index"), Value::Source(json) if !matches!(json.raw(), "0" | "null"))
+/// The first of a response's alternatives, which is the only one that is read.
+#[inline(always)]
+pub fn first_choice<'a>(choices: &Fields<'a>) -> Option<Fields<'a>> {
+    let Value::Source(choices) = choices else { return None };
+    let is_first = |index: Json<'_>| matches!(index.raw(), "0" | "null");
+    choices.elements().find(|choice| choice.get("index").is_none_or(is_first)).map(Value::Source)
 }
 
 /// The body of a string of the event, escapes and all; empty for any other value.
@@ -107,6 +109,19 @@ pub fn body<'a>(value: &Fields<'a>) -> &'a str {
         Value::Source(json) => json.body().unwrap_or_default(),
         _ => "",
     }
+}
+
+/// The keys of an object of the event as they are written, with their values, less those that are null.
+#[inline(always)]
+pub fn members<'a>(object: &Fields<'a>) -> impl Iterator<Item = (&'a str, Fields<'a>)> + use<'a> {
+    let mut members = if let Value::Source(json) = object { Some(json.members()) } else { None };
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let (key, value) = members.as_mut()?.find(|(_, value)| value.kind() != Kind::Null)?;
+            Some((key.body().unwrap_or_default(), Value::Source(value)))
+        },
+    )
 }
 
 /// An open text or reasoning part.

@@ -64,7 +64,7 @@ impl<S: Source> Turns<S> {
     pub fn into_value(self, model_role: &'static str, key: &'static str) -> Value<S> {
         let name = |role| if role == TurnRole::User { "user" } else { model_role };
         let message = |(role, blocks): (_, Vec<_>)| {
-            crate::json::object([("role", name(role).into()), (key, blocks.into())])
+            Value::from_iter([("role".into(), name(role).into()), (key.into(), Value::from(blocks))])
         };
         self.0.into_iter().map(message).collect()
     }

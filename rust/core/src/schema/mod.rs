@@ -75,7 +75,7 @@ pub fn clean<S: Source>(value: Value<S>, fields: &[Field]) -> Result<Value<S>> {
 }
 
 /// The one field that says what shape the rest of an object has.
-#[inline]
+#[inline(always)]
 pub fn tag<S: Source>(value: &Value<S>, key: &'static str) -> Result<Value<S>> {
     let tag = value.get(key);
     match (tag.kind(), value.kind()) {
@@ -90,17 +90,19 @@ fn collect<S: Source>(value: &Value<S>, fields: &[Field], slots: &mut [Value<S>]
     if value.kind() != Kind::Object {
         return Err(mismatch(value, "an object"));
     }
-    for (key, entry) in value.entries() {
-        let key = key.str();
-        match fields.iter().position(|field| string::same(field.key.as_bytes(), key.as_bytes())) {
-            Some(index) => slots[index] = entry,
-            None if key.len() > SHORT_KEY && key.bytes().any(|byte| byte == b'_') && entry.is_set() => {
-                check_spelling(value, &key, fields)?
+    value.each_entry(
+        #[inline(always)]
+        |key, entry| {
+            match fields.iter().position(|field| string::same(field.key.as_bytes(), key.as_bytes())) {
+                Some(index) => slots[index] = entry,
+                None if key.len() > SHORT_KEY && key.bytes().any(|byte| byte == b'_') && entry.is_set() => {
+                    check_spelling(value, key, fields)?
+                }
+                None => {}
             }
-            None => {}
-        }
-    }
-    Ok(())
+            Ok(())
+        },
+    )
 }
 
 #[cold]

@@ -110,7 +110,7 @@ impl Blocks {
             _ if !self.takes_media => return Err(file.unsupported()),
             _ => {}
         }
-        Ok(crate::json::object([(kind, block)]))
+        Ok(Value::from_iter([(Value::Static(kind), block)]))
     }
 
     /// The file's name without its ending, in the few characters that are allowed, and with a number if it repeats.

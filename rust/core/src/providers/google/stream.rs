@@ -8,7 +8,7 @@ use crate::chunk::{Fields, Lane};
 use crate::json::{Kind, Value, string};
 use crate::providers::call_ids::new_call_id;
 use crate::providers::out::{
-    OpenPart, Out, Runner, ToolCall, body, count, document_source, failure, is_first_choice, url_source,
+    OpenPart, Out, Runner, ToolCall, body, count, document_source, failure, first_choice, members, url_source,
 };
 use crate::providers::transcoder::Decode;
 use crate::providers::{Usage, sniff};
@@ -34,8 +34,8 @@ struct StreamedCall {
 impl Decode for Decoder {
     fn event(&mut self, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
         let mut candidates = Value::Absent;
-        for (key, value) in event.entries() {
-            match body(&key) {
+        for (key, value) in members(event) {
+            match key {
                 "candidates" => candidates = value,
                 "usageMetadata" => out.report().count(&value, usage(&value)),
                 "responseId" if out.report().id.is_none() => out.report().id = value.text().map(Into::into),
@@ -43,7 +43,7 @@ impl Decode for Decoder {
                     out.report().model = value.text().map(Into::into)
                 }
                 "promptFeedback" if is_blocked(&value) => out.report().finish_reason = Some("content-filter"),
-                "error" if value.is_set() => {
+                "error" => {
                     return Err(failure(
                         &value.with("status", value.get("code")).with("code", value.get("status")),
                     ));
@@ -51,10 +51,10 @@ impl Decode for Decoder {
                 _ => {}
             }
         }
-        let Some(candidate) = candidates.items().find(is_first_choice) else { return Ok(()) };
+        let Some(candidate) = first_choice(&candidates) else { return Ok(()) };
         let mut reason = Value::Absent;
-        for (key, value) in candidate.entries() {
-            match body(&key) {
+        for (key, value) in members(&candidate) {
+            match key {
                 "content" => value.get("parts").items().try_for_each(|part| self.part(&part, out))?,
                 "groundingMetadata" => value
                     .get("groundingChunks")
@@ -110,8 +110,8 @@ impl Decoder {
     fn part(&mut self, part: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
         let (signature, is_thought) = (part.get("thoughtSignature"), part.get("thought").is_true());
         let signature = if signature.is("") { Value::Absent } else { signature };
-        for (key, value) in part.entries().filter(|(_, value)| value.is_set()) {
-            match body(&key) {
+        for (key, value) in members(part) {
+            match key {
                 "text" => self.write(
                     if is_thought { Lane::Reasoning } else { Lane::Text },
                     body(&value),
@@ -125,7 +125,7 @@ impl Decoder {
                     let inline = || format!("data:{};base64,{}", kind.str(), value.get("data").str()).into();
                     out.file(object! {
                         "type": if is_thought { "reasoning-file" } else { "file" },
-                        "url": if key.is("fileData") { value.get("fileUri") } else { inline() },
+                        "url": if key == "fileData" { value.get("fileUri") } else { inline() },
                         "mediaType": &kind,
                         "providerMetadata": signature::metadata(signature.clone(), out),
                     })?;
@@ -156,7 +156,7 @@ impl Decoder {
                         value.get("args").or(value.get("response")).or(object! {}),
                         object! { "google": own },
                     );
-                    if key.is("toolCall") {
+                    if key == "toolCall" {
                         out.end_call_with(&call, payload, own)?
                     } else {
                         out.output(&call, payload, own)?
@@ -268,8 +268,8 @@ fn usage(usage: &Fields<'_>) -> Usage {
     let add = |total: &mut Option<u64>, value| {
         *total = total.iter().copied().chain(count(&value)).reduce(u64::saturating_add)
     };
-    for (key, value) in usage.entries() {
-        match body(&key) {
+    for (key, value) in members(usage) {
+        match key {
             "promptTokenCount" | "toolUsePromptTokenCount" => add(&mut counted.input, value),
             "candidatesTokenCount" => add(&mut counted.output, value),
             "thoughtsTokenCount" => {

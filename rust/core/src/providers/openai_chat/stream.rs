@@ -5,7 +5,7 @@ use super::reasoning::{LIST_FIELDS, TEXT_FIELDS, text_key, whole_blocks};
 use crate::chunk::{Fields, Lane};
 use crate::json::{Document, Value, close_list};
 use crate::providers::google::signature;
-use crate::providers::out::{OpenPart, Out, body, count, failure, is_first_choice, url_source};
+use crate::providers::out::{OpenPart, Out, body, count, failure, first_choice, members, url_source};
 use crate::providers::transcoder::Decode;
 use crate::providers::{Usage, sniff};
 use crate::{Result, object};
@@ -35,8 +35,8 @@ impl Decode for Decoder {
     fn event(&mut self, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
         out.report().identify(event);
         let mut choices = Value::Absent;
-        for (key, value) in event.entries().filter(|(_, value)| value.is_set()) {
-            match body(&key) {
+        for (key, value) in members(event) {
+            match key {
                 "choices" => choices = value,
                 "usage" => out.report().count(&value, usage(&value)),
                 "x_groq" => out.report().count(&value.get("usage"), usage(&value.get("usage"))),
@@ -48,7 +48,7 @@ impl Decode for Decoder {
                 _ => {}
             }
         }
-        let Some(choice) = choices.items().find(is_first_choice) else { return Ok(()) };
+        let Some(choice) = first_choice(&choices) else { return Ok(()) };
         self.delta(&choice.get("delta"), out)?;
         let reason = choice.get("finish_reason");
         out.report().finish_reason = Some(match body(&reason) {
@@ -88,8 +88,8 @@ impl Decoder {
     #[inline]
     fn delta(&mut self, delta: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
         let (mut content, mut has_more) = (Value::Absent, false);
-        for (key, value) in delta.entries().filter(|(_, value)| value.is_set()) {
-            match body(&key) {
+        for (key, value) in members(delta) {
+            match key {
                 "content" => content = value,
                 "role" => {}
                 _ => has_more = true,
@@ -111,8 +111,8 @@ impl Decoder {
     }
 
     fn after_content(&mut self, delta: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
-        for (key, value) in delta.entries() {
-            match body(&key) {
+        for (key, value) in members(delta) {
+            match key {
                 "refusal" => {
                     self.refused |= !body(&value).is_empty();
                     self.parts.write(Lane::Text, &value, out)?;
