@@ -208,3 +208,14 @@ def test_a_rejects_file_of_version_1_is_written_alike_and_gives_its_records_back
     assert parsed(Path("rejects").read_bytes()) == stored
     Path("mended").write_bytes(records[0].replace(b'"toolCallId": 7', b'"toolCallId": "7"'))
     assert bulk.convert("mended", "out").records == 1
+
+
+@pytest.mark.parametrize(
+    ("texts", "is_noted"),
+    [(["a\\nb", "plain"], True), (["a\\nb", *["x" * 1000] * 3000, "a\nb"], False), (["C:\\Users"], False)],
+    ids=["every escape doubled", "one single escape far on", "no line break"],
+)
+def test_copy_text_that_is_valid_json_is_noted(texts, is_noted):
+    Path("in").write_bytes(lines([[user(each)] for each in texts]))
+    notes = bulk.convert("in", "out", jobs=2).notes
+    assert ["COPY text" in note for note in notes] == [True] * is_noted

@@ -77,6 +77,42 @@ pub fn diagnosis(record: &[u8]) -> Option<&'static str> {
     }
 }
 
+/// What the backslashes of the input so far say about it, from the least telling to the most.
+///
+/// A row of PostgreSQL's COPY text that has no quote in a string is valid JSON with another meaning. One row
+/// cannot show that, but a whole input in which no backslash stands alone does.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Escapes {
+    #[default]
+    Unknown,
+    /// Every backslash is doubled, and some come before an `n`.
+    Doubled,
+    /// A backslash stands alone, so this is not COPY text.
+    Single,
+}
+
+impl Escapes {
+    pub fn read(&mut self, mut record: &[u8]) {
+        while *self != Self::Single
+            && let Some(at) = memchr::memchr(b'\\', record)
+        {
+            match record[at + 1..] {
+                [b'\\', b'n', ..] => *self = Self::Doubled,
+                [b'\\', ..] => {}
+                _ => return *self = Self::Single,
+            }
+            record = &record[at + 2..];
+        }
+    }
+
+    pub fn note(self) -> Option<&'static str> {
+        (self == Self::Doubled).then_some(
+            "every backslash of the input is doubled, so its line breaks were read as `\\n`; \
+             if it is PostgreSQL's COPY text, export it again with `psql -At` or as CSV",
+        )
+    }
+}
+
 /// Undoes the escapes of PostgreSQL's COPY text, with a space for each line end or tab.
 fn without_copy_escapes(text: &[u8]) -> Vec<u8> {
     let mut bytes = text.iter().copied();

@@ -68,7 +68,7 @@ impl Report {
         format!("no record was good, so nothing was written ({cause})")
     }
 
-    pub(crate) fn note(&mut self, note: &Fault) {
+    pub(crate) fn note(&mut self, note: &impl ToString) {
         self.note_count += 1;
         if self.notes.len() < LISTED {
             self.notes.push(note.to_string());

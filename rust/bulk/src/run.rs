@@ -9,6 +9,7 @@ use same_file::Handle;
 use tempfile::TempPath;
 use uimessage_core::Error;
 
+use crate::formats::Escapes;
 use crate::input::{Inputs, identity, is_standard, name_of};
 use crate::output::{Compression, DraftFile, Output, resolve};
 use crate::pipeline::{self, Reader, Writer};
@@ -83,7 +84,14 @@ impl<'r> Run<'r> {
         }
         let compression = output.as_ref().and_then(|output| output.compression);
         let report = Report { skipped: std::mem::take(&mut inputs.skipped), ..Report::default() };
-        let sink = Sink { goes_on: counts_faults || rejects.is_some(), output, rejects, filtered: 0, report };
+        let sink = Sink {
+            goes_on: counts_faults || rejects.is_some(),
+            output,
+            rejects,
+            filtered: 0,
+            escapes: Escapes::Unknown,
+            report,
+        };
         let (read, total, rejects) =
             (inputs.opener.bytes_read.clone(), inputs.size(), rejects_draft.flatten());
         Ok((Self { files, watch, read, total, output: output_draft, rejects, lines, compression }, sink))
@@ -101,7 +109,8 @@ impl<'r> Run<'r> {
 
     /// Puts the outputs in their places. `field` names the Parquet column for records that are arrays.
     pub fn finish(self, sink: Sink, field: &str) -> Result<Report, Stop> {
-        let report = Report { bytes_read: self.read.load(SeqCst), ..sink.report };
+        let mut report = Report { bytes_read: self.read.load(SeqCst), ..sink.report };
+        sink.escapes.note().inspect(|note| report.note(note));
         if self.files.output.is_some() && report.records + sink.filtered == 0 {
             self.rejects.filter(|_| report.rejected > 0).map(DraftFile::commit).transpose()?;
             return Err(Error::validation(report.why_empty()).into());

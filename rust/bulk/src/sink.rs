@@ -4,6 +4,7 @@ use base64::Engine;
 use uimessage_core::json::{Json, Value};
 use uimessage_core::{Error, object};
 
+use crate::formats::Escapes;
 use crate::job::Verdict;
 use crate::output::{Lines, Output};
 use crate::pipeline::Writer;
@@ -20,6 +21,7 @@ pub struct Done {
     pub bad: Vec<(Vec<Fault>, Vec<u8>)>,
     pub notes: Vec<Fault>,
     pub tally: Tally,
+    pub escapes: Escapes,
     /// Ends the run, once the rest has been written.
     pub stop: Option<Stop>,
 }
@@ -27,6 +29,7 @@ pub struct Done {
 impl Done {
     /// Takes the verdict on a record. `place` says where in the input each of its faults is.
     pub fn add_verdict(&mut self, verdict: Verdict, record: &[u8], place: impl FnMut(Fault) -> Fault) {
+        self.escapes.read(record);
         match verdict {
             Verdict::Good => {
                 self.records += 1;
@@ -45,6 +48,7 @@ pub struct Sink {
     /// A bad record does not end the run.
     pub goes_on: bool,
     pub filtered: u64,
+    pub escapes: Escapes,
     pub report: Report,
 }
 
@@ -58,6 +62,7 @@ impl Writer for Sink {
         }
         self.report.records += std::mem::take(&mut done.records);
         self.filtered += std::mem::take(&mut done.filtered);
+        self.escapes = self.escapes.max(done.escapes);
         self.report.tally.take(&mut done.tally);
         done.notes.drain(..).for_each(|note| self.report.note(&note));
         let mut rejected = Lines::default();
