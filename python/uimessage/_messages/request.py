@@ -1,24 +1,17 @@
 """Checks what a browser sent, and lays it over the stored history."""
 
-import weakref
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from uimessage import _core
 from uimessage._models.tool import Tool
+from uimessage._untracked import build_for, keep_with
 from uimessage.types import Messages, UIMessage
 
 Body: TypeAlias = bytes | bytearray | memoryview | str | Mapping[str, Any]
-T = TypeVar("T")
-
-
-def keep_with(owner: object, objects: "_core.Untracked[T]") -> T:
-    """Have the garbage collector pass over the objects for as long as `owner` lives, and give them."""
-    weakref.finalize(owner, id, objects).atexit = False
-    return objects.value
 
 
 class _MessagesField:
@@ -31,7 +24,7 @@ class _MessagesField:
         if request is None:
             raise AttributeError("messages")  # Which tells `dataclass` that the field has no default.
         if isinstance(messages := _confirmed_messages(request), bytes):
-            messages = vars(request)["messages"] = keep_with(request, _core.load_untracked(messages))
+            messages = vars(request)["messages"] = build_for(request, _core.load_messages, messages)
         return messages
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
 from uimessage import _core
+from uimessage._untracked import build_for
 from uimessage.types import FinishReason, Messages, UIMessage
 
 logger = logging.getLogger("uimessage")
@@ -49,13 +50,13 @@ class StepEndEvent:
     @cached_property
     def response_message(self) -> UIMessage:
         """The reply."""
-        return _core.load_reply(self.response_json)
+        return build_for(self, _core.load_reply, self.response_json)
 
     @cached_property
     def messages(self) -> list[UIMessage]:
         """The original messages with the reply, ready to store."""
         given = self._originals
-        originals = given if isinstance(given, list) else _core.load_messages(given)
+        originals = given if isinstance(given, list) else build_for(self, _core.load_messages, given)
         return [*(originals[:-1] if self.is_continuation else originals), self.response_message]
 
 

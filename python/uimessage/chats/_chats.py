@@ -7,10 +7,10 @@ from typing import Literal, Self, Unpack
 from weakref import WeakKeyDictionary
 
 from uimessage import ChatRequest, Tool, UIMessageStream, _core
-from uimessage._messages.request import keep_with
 from uimessage._offloading import offload
 from uimessage._serving import exits
 from uimessage._streams.ui_stream import ReplyOptions
+from uimessage._untracked import keep_with
 from uimessage.chats import _reads, _writes
 from uimessage.chats._answering import ReplyArguments
 from uimessage.chats._database import Database
@@ -90,7 +90,7 @@ class Chats:
     async def load(self, id: Name, *, owner: Name) -> Chat:
         """Give a chat, with its live reply as far as that has been saved."""
         json = await self.load_json(id, owner=owner)
-        objects = await offload(len(json), _core.load_untracked, json, shares_gil=True)
+        objects = await offload(len(json), _core.load_in_slices, json)
         keep_with(chat := Chat(**objects.value | {"id": str(id)}), objects)
         return chat
 

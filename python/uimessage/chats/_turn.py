@@ -47,7 +47,7 @@ class Turn:
     def messages(self) -> list[UIMessage]:
         """The stored history with the request applied. Changing it changes only what `stream_text` sends."""
         if self._messages is None:
-            self._messages = _core.load_untracked(self._history)
+            self._messages = _core.Untracked.built(_core.load_messages, self._history)
         return self._messages.value
 
     def stream_text(

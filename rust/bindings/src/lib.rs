@@ -25,6 +25,7 @@ mod schemas;
 mod scratch;
 mod serving;
 mod signal;
+mod slices;
 mod string_cache;
 mod strings;
 mod untracked;
@@ -68,7 +69,9 @@ mod _core {
     #[pymodule_export]
     use crate::signal::{Signal, call_and_wake};
     #[pymodule_export]
-    use crate::untracked::{Untracked, load_untracked};
+    use crate::slices::load_in_slices;
+    #[pymodule_export]
+    use crate::untracked::Untracked;
 
     #[pymodule_export]
     const EVENT_BYTES: usize = uimessage_core::limits::EVENT_BYTES;

@@ -6,25 +6,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList};
-use uimessage_core::json::{Json, Kind, Source};
-use uimessage_core::stack::deeper;
 
-use crate::arguments;
-use crate::build::Builder;
-use crate::error::Fallible;
-use crate::large::detached;
 use crate::lock;
 use crate::object::{entries, items};
 
 /// Containers that the collector has been told to forget, until this is dropped.
 #[derive(Default)]
-struct Containers(Vec<Py<PyAny>>);
+pub struct Containers(Vec<Py<PyAny>>);
 
 /// Without the GIL, another thread could change an object's collector bits at the same time.
 fn has_gil(py: Python<'_>) -> bool {
@@ -35,7 +28,7 @@ fn has_gil(py: Python<'_>) -> bool {
 
 impl Containers {
     /// Takes the plain lists and dicts of a value, as far as they are tracked.
-    fn take(&mut self, value: &Bound<'_, PyAny>) {
+    pub fn take(&mut self, value: &Bound<'_, PyAny>) {
         if !has_gil(value.py()) {
             return;
         }
@@ -100,7 +93,8 @@ impl Drop for Held {
 pub struct Untracked(Arc<Held>);
 
 impl Untracked {
-    fn of(value: Bound<'_, PyAny>, mut containers: Containers) -> Self {
+    /// Holds a value, some of whose containers may have been taken already.
+    pub fn of(value: Bound<'_, PyAny>, mut containers: Containers) -> Self {
         containers.take(&value);
         let address = value.as_ptr().addr();
         let held = Arc::new(Held { value: value.unbind(), _containers: containers });
@@ -117,81 +111,14 @@ impl Untracked {
         shared.map_or_else(|| Self::of(value, Containers::default()), Self)
     }
 
+    /// Hold what `build(argument)` returns, before any collection can come upon it.
+    #[staticmethod]
+    fn built(build: &Bound<'_, PyAny>, argument: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self::of(build.call1((argument,))?, Containers::default()))
+    }
+
     #[getter]
     fn value(&self, py: Python<'_>) -> Py<PyAny> {
         self.0.value.clone_ref(py)
     }
-}
-
-/// JSON of this size has too few containers to bring on a collection of its own.
-const SLICE_BYTES: usize = 8 << 10;
-/// JSON of this size takes about a millisecond to build.
-const TURN_BYTES: usize = 256 << 10;
-
-/// Builds objects a slice at a time, and untracks each slice before a collection can come upon it.
-pub struct Loader<'py> {
-    py: Python<'py>,
-    pub builder: Builder<'py>,
-    containers: Containers,
-    /// The bytes that have been built since other threads last ran; `None` if they are not to run.
-    turn: Option<usize>,
-}
-
-impl<'py> Loader<'py> {
-    pub fn new(py: Python<'py>, shares_gil: bool) -> Self {
-        Self {
-            py,
-            builder: Builder::new(py),
-            containers: Containers::default(),
-            turn: shares_gil.then_some(0),
-        }
-    }
-
-    pub fn load(&mut self, json: Json<'_>) -> Fallible<Bound<'py, PyAny>> {
-        let size = json.raw().len();
-        let value = match json.kind() {
-            Kind::Array if size > SLICE_BYTES => {
-                let list = PyList::empty(self.py);
-                self.containers.take(&list);
-                for item in json.elements() {
-                    list.append(deeper(|| self.load(item))?)?;
-                }
-                return Ok(list.into_any());
-            }
-            Kind::Object if size > SLICE_BYTES => {
-                let dict = PyDict::new(self.py);
-                for (key, value) in json.members() {
-                    dict.set_item(self.builder.json(key)?, deeper(|| self.load(value))?)?;
-                }
-                dict.into_any()
-            }
-            _ => self.builder.json(json).inspect(|_| self.count(size))?,
-        };
-        self.containers.take(&value);
-        Ok(value)
-    }
-
-    fn count(&mut self, size: usize) {
-        let Some(built) = &mut self.turn else { return };
-        *built += size;
-        if *built > TURN_BYTES {
-            *built = 0;
-            // With no sleep, this thread would have the GIL back before a waiting one had woken.
-            self.py.detach(|| std::thread::sleep(Duration::from_micros(50)));
-        }
-    }
-
-    pub fn finish(self, value: Bound<'py, PyAny>) -> Untracked {
-        Untracked::of(value, self.containers)
-    }
-}
-
-/// The objects of some JSON. With `shares_gil`, other threads run about once a millisecond.
-#[pyfunction]
-#[pyo3(signature = (json, *, shares_gil = false))]
-pub fn load_untracked(py: Python<'_>, json: &[u8], shares_gil: bool) -> Fallible<Untracked> {
-    let document = detached(py, json.len(), || arguments::parse(json))?;
-    let mut loader = Loader::new(py, shares_gil);
-    let value = loader.load(document.root())?;
-    Ok(loader.finish(value))
 }

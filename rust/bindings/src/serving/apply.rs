@@ -4,17 +4,16 @@ use std::borrow::Cow;
 
 use either::{Either, for_both};
 use pyo3::prelude::*;
-use pyo3::types::PyList;
 use uimessage_core::json::{Document, Json, Kind, Source, Value};
 use uimessage_core::request::{self, ClientTools};
 use uimessage_core::{Place, Result, messages};
 
 use super::request::Head;
 use crate::arguments;
-use crate::build::{Builder, ToPython};
+use crate::build::{Builder, ToPython, to_python};
 use crate::error::{Failure, Fallible};
 use crate::object::Object;
-use crate::untracked::{Loader, Untracked};
+use crate::untracked::{Containers, Untracked};
 
 /// The history to answer from, or the refusal of the request. A fault of `stored` is raised: it is the server's.
 #[pyfunction]
@@ -33,19 +32,11 @@ pub fn apply_request<'py>(
     let stored = messages::ui_messages(&Mixed::of(stored, &stored_json)?)?;
     let tools = client_tools.map_or(ClientTools::Unnamed, ClientTools::Named);
     Ok(match request::apply(&request, &stored, &tools) {
-        Ok(history) => Py::new(py, build(py, &history)?)?.into_any(),
+        Ok(history) => {
+            Py::new(py, Untracked::of(to_python(py, &history)?, Containers::default()))?.into_any()
+        }
         Err(refusal) => PyErr::from(Failure(refusal)).into_value(py).into_any(),
     })
-}
-
-fn build<'py>(py: Python<'py>, history: &Value<Mixed<'_, 'py>>) -> Fallible<Untracked> {
-    let mut loader = Loader::new(py, false);
-    let messages = history.items().map(|message| match message {
-        Value::Source(Mixed(Either::Left(json))) => loader.load(json),
-        other => loader.builder.value(&other),
-    });
-    let list = PyList::new(py, messages.collect::<Fallible<Vec<_>>>()?)?;
-    Ok(loader.finish(list.into_any()))
 }
 
 #[derive(Clone)]
