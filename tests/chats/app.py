@@ -77,7 +77,10 @@ async def stop(id: str):
 
 @app.websocket("/socket")
 async def socket(socket: WebSocket):
-    options = {"max_requests": 3, "request_options": {"max_body_bytes": 10_000}}
+    options = {
+        "max_requests": 3,
+        "request_options": {"max_body_bytes": int(os.environ.get("SOCKET_BYTES", 10_000))},
+    }
     await serve_websocket(
         socket,
         chats,

@@ -4,14 +4,18 @@ import asyncio
 import json
 
 import pytest
+from psycopg import ClientCursor
+from sqlalchemy import create_engine
+from sqlalchemy.ext.asyncio import create_async_engine
 
 import uimessage as ui
 from chat import kinds, text_of
-from chats.turns import assembled, calls, chunks, load, never, question, take
+from chats.turns import assembled, calls, chunks, load, never, question, says, take
 from endpoint.asking import chat_model
 from models.loopback import provider
 from models.wire import EVENTS
 from uimessage import _core
+from uimessage.chats import Chats
 from uimessage.testing import Call, ScriptedModel
 
 pytestmark = pytest.mark.packages
@@ -80,3 +84,20 @@ async def test_large_model_messages_are_checked_and_copied_when_they_are_given()
     messages[0]["content"][0]["text"] = "changed"
     await result.text()
     assert (model.requests[0][0]["content"][0]["text"] == TEXT, len(result.response_messages)) == (True, 1)
+
+
+async def test_a_large_turn_works_on_an_async_engine(url):
+    driver = url.replace("sqlite:", "sqlite+aiosqlite:").replace("postgresql:", "postgresql+asyncpg:")
+    async with Chats(engine := create_async_engine(driver)) as chats:
+        reply = await take(chats, [question("u", TEXT)], says("ok"))
+        assert (await load(chats)).messages == [question("u", TEXT), reply]
+    await engine.dispose()
+
+
+@pytest.mark.postgres
+async def test_an_engine_that_binds_parameters_on_the_client_stores_a_large_turn(postgres):
+    url = postgres.new_database().replace("postgresql:", "postgresql+psycopg:")
+    async with Chats(engine := create_engine(url, connect_args={"cursor_factory": ClientCursor})) as chats:
+        reply = await take(chats, [question("u", TEXT)], says("ok"))
+        assert (await load(chats)).messages == [question("u", TEXT), reply]
+    engine.dispose()

@@ -259,3 +259,21 @@ def test_sigterm_lets_a_reply_on_a_socket_finish(tmp_path, id):
         server.process.send_signal(signal.SIGTERM)
         assert until_end(socket, "r")[-2]["chunk"]["type"] == "finish"
         server.process.wait(60)
+
+
+def test_a_large_frame_is_answered_in_its_place_among_small_ones(tmp_path):
+    text = "é😀" * 400_000
+    with serve(tmp_path, app=APP, DATABASE="sqlite://", SOCKET_BYTES=str(1 << 23)) as server:
+        with raw_socket(server, max_size=None) as socket:
+            socket.send(send_frame("large", "c", "q say 1", body={"text": text}))
+            socket.send(
+                json.dumps(
+                    {"type": "send", "requestId": "small", "id": "c", "message": question("v", "r say 1")}
+                )
+            )
+            frames = []
+            while [frame["type"] for frame in frames].count("end") < 2:
+                frames.append(json.loads(socket.recv(60)))
+        messages = stored(server, "c")["messages"]
+    assert {"text": text} in [frame.get("chunk", {}).get("data") for frame in frames]
+    assert [message["id"] for message in messages if message["role"] == "user"] == ["u", "v"]

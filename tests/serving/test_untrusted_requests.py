@@ -143,3 +143,9 @@ def test_a_number_that_python_could_not_load_again_never_reaches_a_store():
     with pytest.raises(ui.LimitError, match="digits"):
         ui.parse_chat_request(body.replace("[1]", f"[{'9' * 5000}]"))
     assert b"[null]" in ui.parse_chat_request(body.replace("[1]", "[1e999]")).messages_json
+
+
+def test_half_a_character_in_a_message_id_is_an_unknown_id(parse):
+    request = parse({"messages": [], "trigger": "regenerate-message", "messageId": "\ud800"})
+    with pytest.raises(ui.ValidationError, match=r"^messageId"):
+        request.apply([user()])

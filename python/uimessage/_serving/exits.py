@@ -5,6 +5,7 @@ a reply that nobody reads. So every reply gets the grace time and is then cut, a
 the signal only when the replies that it would not wait for are saved.
 """
 
+import _signal  # type: ignore[import-not-found]
 import asyncio
 import concurrent.futures.thread  # noqa: F401
 import os
@@ -184,7 +185,8 @@ at_exit(_finish_stopped_loops)
 
 def watch_signals() -> None:
     """Wrap the server's signal handlers. With none, there is no graceful end to take part in."""
-    if _signal_grace is None or not callable(server := signal.getsignal(signal.SIGTERM)):
+    # This runs for each request, and `signal.getsignal` raises and catches an exception at each call.
+    if _signal_grace is None or not callable(server := _signal.getsignal(signal.SIGTERM)):
         return
     if isinstance(server, _SignalHandler):
         return

@@ -14,6 +14,7 @@ logger = logging.getLogger("uimessage")
 MASKED_ERROR = "An error occurred."
 
 Status: TypeAlias = Literal["completed", "failed", "aborted", "unknown"]
+_STATUSES = get_args(Status)
 
 
 class ShutdownError(_core.UIMessageError):
@@ -30,8 +31,8 @@ class Outcome:
     error: BaseException | None = None
 
     def __post_init__(self) -> None:
-        if self.status not in get_args(Status):
-            raise ValueError(f"an outcome's status is one of {', '.join(get_args(Status))}")
+        if self.status not in _STATUSES:
+            raise ValueError(f"an outcome's status is one of {', '.join(_STATUSES)}")
 
 
 UNKNOWN, ABORTED = Outcome("unknown"), Outcome("aborted")

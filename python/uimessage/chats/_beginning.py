@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from uimessage import ChatRequest, _core
 from uimessage.chats import _rows
+from uimessage.chats._database import call_off_loop
 from uimessage.chats._reads import LastTurn
 from uimessage.chats._records import Address, Status
 from uimessage.chats._rows import LEASE, Busy, LockedChat
@@ -27,6 +29,11 @@ class Question(NamedTuple):
     sent: bytes
     """The request's messages."""
     client_tools: list[str] | None
+
+    def digest(self) -> str:
+        """Give what two requests share if one is a copy of the other."""
+        key = _core.request_key(self.request, self.sent, _core.dumps(self.request.extra))
+        return hashlib.sha256(key).hexdigest()
 
 
 class StoredChat(NamedTuple):
@@ -54,11 +61,15 @@ def begin(
     """Store a request's question, and give the chat to this token. A repeat gives the last turn."""
     request, chat = asked.request, _rows.lock_or_create(connection, address)
     numbers, current, set_aside = _rows.history(connection, chat)
-    digest = hashlib.sha256(_core.request_key(request, asked.sent, _core.dumps(request.extra))).hexdigest()
+    digest = call_off_loop(connection, len(asked.sent), asked.digest)
     deleted = json.loads(chat.deleted) if chat.deleted else []
     is_known_edit = _is_known_edit(connection, chat, request, digest)
     stored = StoredChat(current, set_aside, deleted, chat.status, chat.request == digest, is_known_edit)
-    if (plan := _core.plan_turn(request, asked.sent, stored, asked.client_tools)) is None:
+    size = sum(map(len, (asked.sent, *current, *set_aside)))
+    plan = call_off_loop(
+        connection, size, partial(_core.plan_turn, request, asked.sent, stored, asked.client_tools)
+    )
+    if plan is None:
         return LastTurn(chat.turn, chat.reply, chat.status)
     if busy := _rows.ask_to_stop(connection, chat, overruled):
         return busy

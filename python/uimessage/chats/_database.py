@@ -16,8 +16,10 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, SingletonThreadPool, StaticPool
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.util import await_only
 
 from uimessage import UIMessageError
+from uimessage._offloading import offload
 from uimessage.chats import _tables
 from uimessage.chats._engines import CONNECTIONS, Source, engine_for
 from uimessage.chats._errors import StorageError
@@ -132,6 +134,11 @@ if hasattr(os, "register_at_fork"):
 def _for_each(action: Callable[[Database], None]) -> None:
     for database in [*_databases]:
         action(database)
+
+
+def call_off_loop(connection: Connection, size: int, work: Callable[[], T]) -> T:
+    """Work on `size` bytes in a transaction. With an async driver, that is running on the event loop."""
+    return await_only(offload(size, work)) if connection.dialect.is_async else work()
 
 
 def _in_thread(threads: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:

@@ -12,6 +12,7 @@ use crate::arguments::{self, with_value};
 use crate::build::{loads, to_python};
 use crate::error::Fallible;
 use crate::large::{self, detached};
+use crate::object::text;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("BODY_BYTES", request::BODY_BYTES)?;
@@ -101,11 +102,17 @@ fn has_huge_number(json: Json<'_>) -> bool {
 #[derive(FromPyObject)]
 pub struct Head {
     trigger: String,
+    #[pyo3(from_py_with = optional_text)]
     message_id: Option<String>,
     #[pyo3(attribute("_single"))]
     single: bool,
     #[pyo3(attribute("_is_unconfirmed"))]
     is_unconfirmed: bool,
+}
+
+/// PyO3's own conversion refuses half a surrogate pair, which a body that was given as objects may have.
+fn optional_text(value: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
+    if value.is_none() { Ok(None) } else { Ok(Some(text(value.cast()?).into_owned())) }
 }
 
 impl Head {

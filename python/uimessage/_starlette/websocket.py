@@ -16,7 +16,7 @@ from uimessage._messages.request import ChatRequest, RequestOptions, parse_serve
 from uimessage._models.tool import Tool
 from uimessage._offloading import offload
 from uimessage._serving import exits
-from uimessage._serving.origins import is_own_origin
+from uimessage._starlette.origins import is_own_origin
 from uimessage._streams.events import log_and_mask
 from uimessage._streams.ui_stream import UIMessageStream
 

@@ -1,0 +1,1 @@
+"""What `uimessage.starlette` exports. Only that imports this, since it needs Starlette."""
