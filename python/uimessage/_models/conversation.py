@@ -1,5 +1,6 @@
 """The history of a tool loop, which grows by a step at a time."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -33,7 +34,7 @@ class Conversation:
     __slots__ = ("_answers", "_given_count", "_history", "tools", "unconverted")
 
     def __init__(self, messages: Messages, tools: dict[str, Tool]) -> None:
-        # Large objects become JSON in the reply's own task, since the caller's has just had to make them.
+        # Large objects become JSON in `load`, since this turn of the event loop may have had to make them.
         self._history = (_core.copy_model_messages if _core.is_large(messages) else _core.History)(messages)
         self._given_count = len(self._history)
         self.tools = tools
@@ -48,6 +49,11 @@ class Conversation:
         if not isinstance(self._history, _core.History):
             self._history = _core.History(self._history)
         return self._history
+
+    async def load(self) -> None:
+        """Make JSON of a history that was given as large objects, in a thread."""
+        if not isinstance(self._history, _core.History):
+            self._history = await asyncio.to_thread(_core.History, self._history)
 
     def before_last_step(self) -> tuple[list[Step], bytes]:
         """The steps and the history that an earlier reply had before it asked for its last step."""

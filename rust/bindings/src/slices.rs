@@ -9,18 +9,25 @@ use uimessage_core::stack::deeper;
 
 use crate::arguments;
 use crate::build::Builder;
+use crate::collector::Pause;
 use crate::error::Fallible;
 use crate::large::{LARGE_BYTES, detached};
 use crate::untracked::{Containers, Untracked};
 
-/// JSON of this size has too few containers to bring on a collection of its own.
-const SLICE_BYTES: usize = 8 << 10;
+/// A value of up to this size is built in one go.
+const SLICE_BYTES: usize = 32 << 10;
 
 /// The objects of some JSON. Other threads run after each few milliseconds of work.
 #[pyfunction]
 pub fn load_in_slices(py: Python<'_>, json: &[u8]) -> Fallible<Untracked> {
     let document = detached(py, json.len(), || arguments::parse(json))?;
-    let mut loader = Loader { py, builder: Builder::new(py), containers: Containers::default(), built: 0 };
+    let mut loader = Loader {
+        py,
+        builder: Builder::new(py),
+        containers: Containers::default(),
+        built: 0,
+        pause: Some(Pause::new(py)),
+    };
     let value = loader.load(document.root())?;
     Ok(Untracked::of(value, loader.containers))
 }
@@ -32,6 +39,8 @@ struct Loader<'py> {
     containers: Containers,
     /// The bytes that have been built since other threads last ran.
     built: usize,
+    /// It is lifted while they run.
+    pause: Option<Pause<'py>>,
 }
 
 impl<'py> Loader<'py> {
@@ -64,9 +73,10 @@ impl<'py> Loader<'py> {
 
     fn share_gil_before(&mut self, size: usize) {
         if self.built >= LARGE_BYTES {
-            self.built = 0;
+            (self.built, self.pause) = (0, None);
             // With no sleep, this thread would have the GIL back before a waiting one had woken.
             self.py.detach(|| std::thread::sleep(Duration::from_micros(50)));
+            self.pause = Some(Pause::new(self.py));
         }
         self.built += size;
     }
