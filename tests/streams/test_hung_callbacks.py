@@ -1,4 +1,4 @@
-"""An `on_checkpoint` or `on_step_end` that hangs is cancelled, and `on_end` runs."""
+"""An `on_checkpoint` that hangs is cancelled, and `on_end` runs."""
 
 import asyncio
 import contextlib
@@ -36,14 +36,13 @@ async def time_passes_until(condition):
 
 @every_wiring
 @pytest.mark.parametrize("stop", [stop for stop in STOPS if stop is not Turn.shut_down])
-@pytest.mark.parametrize("callback", ["on_checkpoint", "on_step_end"])
-async def test_a_stop_leaves_a_hung_callback_the_clean_up_time(wiring, stop, callback, monkeypatch):
+async def test_a_stop_leaves_a_hung_checkpoint_the_clean_up_time(wiring, stop, monkeypatch):
     monkeypatch.setattr("uimessage._streams.deadlines.CLEAN_UP", 0.02)
-    monkeypatch.setattr("uimessage._streams.deadlines.CALLBACK", 3600)
+    monkeypatch.setattr("uimessage._streams.deadlines.CHECKPOINT", 3600)
     hang, replies = Hang(), iter([["One.", Call("quick")], Call("quick"), Call("slow")])
     tools = {"quick": ui.Tool(execute=lambda: 1), "slow": ui.Tool(execute=asyncio.Event().wait)}
     result = ui.stream_text(ScriptedModel(lambda _: next(replies)), "?", tools=tools)
-    turn = await Turn(wiring).start(result, [user()], **{callback: hang})
+    turn = await Turn(wiring).start(result, [user()], on_checkpoint=hang)
     await until(lambda: hang.log and "text-end" in kinds(turn.shown))
     await stop(turn)
     assert text_of((await turn.end()).response_message) == "One."
@@ -63,9 +62,8 @@ async def test_a_checkpoint_that_hangs_before_a_tool_fails_the_reply_and_runs_no
     assert turn.shown[-1] == {"type": "error", "errorText": "on_checkpoint took too long, and was cancelled"}
 
 
-@pytest.mark.parametrize("callback", ["on_checkpoint", "on_step_end"])
 @moves_the_clock
-async def test_a_reply_that_ends_by_itself_is_saved_whole_after_its_hung_callback_has_unwound(callback):
+async def test_a_reply_that_ends_by_itself_is_saved_whole_after_its_hung_checkpoint_has_unwound():
     hang = Hang()
 
     async def execute(writer):
@@ -79,7 +77,7 @@ async def test_a_reply_that_ends_by_itself_is_saved_whole_after_its_hung_callbac
     def save(end):
         hang.log.append(text_of(end.response_message))
 
-    reader = asyncio.create_task(read(ui.create_ui_message_stream(execute, on_end=save, **{callback: hang})))
+    reader = asyncio.create_task(read(ui.create_ui_message_stream(execute, on_end=save, on_checkpoint=hang)))
     await time_passes_until(reader.done)
     assert hang.log == ["called", "unwound", "One two."]
 
@@ -126,3 +124,24 @@ def test_closing_a_wsgi_body_saves_a_reply_whose_checkpoint_hangs(monkeypatch):
     eventually(lambda: hang.log)
     body.close()
     assert (hang.log, len(ends)) == (["called", "unwound"], 1)
+
+
+@moves_the_clock
+async def test_a_slow_on_step_end_is_left_to_finish_after_a_stop():
+    log = []
+
+    async def save_step(_):
+        log.append("called")
+        await asyncio.sleep(100)
+        log.append("saved")
+
+    async def execute(writer):
+        writer.write({"type": "finish-step"})
+        await asyncio.Event().wait()
+
+    stream = ui.create_ui_message_stream(execute, on_step_end=save_step, on_end=lambda _: log.append("ended"))
+    reader = asyncio.create_task(read(stream))
+    await until(lambda: log)
+    stream.abort()
+    await time_passes_until(reader.done)
+    assert log == ["called", "saved", "ended"]

@@ -7,14 +7,14 @@ So the sockets are looked for among the process's own files.
 import os
 import select
 import socket
+import stat
 from contextlib import closing, suppress
-from pathlib import Path
 
 
 def hang_up_on_stalled_peers(addresses: set[object]) -> None:
     """Shut down each connection that was accepted on one of these addresses, and that takes no bytes."""
-    for path in Path("/dev/fd").glob("*"):
-        with suppress(OSError), closing(_duplicate(path)) as connection:
+    for descriptor in _descriptors():
+        with suppress(OSError), closing(_duplicate(descriptor)) as connection:
             poll = select.poll()
             poll.register(connection, select.POLLOUT)
             if (
@@ -28,17 +28,21 @@ def hang_up_on_stalled_peers(addresses: set[object]) -> None:
 def listening_addresses() -> set[object]:
     """The ports and paths on which this process listens."""
     addresses = set()
-    for path in Path("/dev/fd").glob("*"):
-        with suppress(OSError), closing(_duplicate(path)) as listener:
+    for descriptor in _descriptors():
+        with suppress(OSError), closing(_duplicate(descriptor)) as listener:
             if listener.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
                 addresses.add(_address(listener))
     return addresses
 
 
-def _duplicate(path: Path) -> socket.SocketType:
-    if not path.is_socket():
-        raise OSError(f"{path} is no socket")
-    return socket.SocketType(fileno=os.dup(int(path.name)))
+def _descriptors() -> list[int]:
+    return list(map(int, os.listdir("/dev/fd"))) if os.path.isdir("/dev/fd") else []
+
+
+def _duplicate(descriptor: int) -> socket.SocketType:
+    if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+        raise OSError(f"file {descriptor} is no socket")
+    return socket.SocketType(fileno=os.dup(descriptor))
 
 
 def _address(each: socket.SocketType) -> object:

@@ -40,15 +40,13 @@ class Callbacks:
     async def end_step(self, message: bytes) -> None:
         """Call `on_step_end`. Its failure goes to `on_error`, and no further."""
         event = StepEndEvent(*self._chat(message))
-        if failure := await self._stream.call(
-            "on_step_end", self._settings.on_step_end, event, self._context
-        ):
+        if failure := await self._stream.call(self._settings.on_step_end, event, self._context):
             self.describe(failure)
 
     async def checkpoint(self, *, is_periodic: bool) -> BaseException | None:
         """Call `on_checkpoint`, and give its failure."""
         event = CheckpointEvent(*self._chat(self._inlet.checkpoint()), is_periodic)
-        return await self._stream.call("on_checkpoint", self._settings.on_checkpoint, event, self._context)
+        return await self._stream.call(self._settings.on_checkpoint, event, self._context, is_checkpoint=True)
 
     async def end(self, outcome: Outcome, *, is_aborted: bool, is_cancelled: bool) -> BaseException | None:
         """Call `on_end`, and give its failure."""
@@ -56,7 +54,7 @@ class Callbacks:
             return None
         inlet, chat = self._inlet, self._chat(self._inlet.message())
         event = EndEvent(*chat, is_aborted, is_cancelled, outcome, inlet.finish_reason, inlet.error_text)
-        return await self._stream.call("on_end", self._settings.on_end, event, self._context)
+        return await self._stream.call(self._settings.on_end, event, self._context)
 
     def _chat(self, message: bytes) -> tuple[Messages, bytes, bool]:
         """The first fields of every event."""

@@ -17,7 +17,7 @@ Event = TypeVar("Event")
 class Stream:
     """One response. Its supervisor runs one job at a time, so no two saves overlap or change places."""
 
-    __slots__ = ("_callback", "_has_hung", "_jobs", "_stopped", "channel", "loop", "on_step", "supervisor")
+    __slots__ = ("_callback", "_jobs", "_stopped", "channel", "loop", "on_step", "supervisor")
 
     def __init__(self, channel: _core.Channel, on_cancel: Callable[[], None]) -> None:
         self.channel, self.loop = channel, asyncio.get_running_loop()
@@ -27,8 +27,6 @@ class Stream:
         self._callback: Shield | None = None
         """The shield of the callback that is running."""
         self._stopped: asyncio.Future[None] = self.loop.create_future()
-        self._has_hung = False
-        """A callback has timed out since the stop, so only `on_end` is still called."""
         self.supervisor = start_shielded(self._supervise(shield := Shield(on_cancel)), shield)
 
     def submit(self, job: Callable[[], Awaitable[None]]) -> None:
@@ -51,15 +49,22 @@ class Stream:
             await self._jobs.pop(0)()
 
     def note_stop(self) -> None:
-        """Leave the callbacks that stand before `on_end` only the clean-up time."""
+        """Leave a checkpoint that is running only the clean-up time."""
         self._stopped.set_result(None)
 
     async def call(
-        self, name: str, callback: Callable[[Event], object] | None, event: Event, context: Context
+        self,
+        callback: Callable[[Event], object] | None,
+        event: Event,
+        context: Context,
+        *,
+        is_checkpoint: bool = False,
     ) -> BaseException | None:
-        """Run one of the application's callbacks, and return its failure. Only `on_end` has no time limit."""
-        is_timed = name != "on_end"
-        if callback is None or (is_timed and self._has_hung):
+        """Run one of the application's callbacks, and return its failure.
+
+        Only a checkpoint has a time limit, since `on_end` will save all that it would have.
+        """
+        if callback is None:
             return None
         shield = self._callback = Shield()
         context = shield.cover(context)
@@ -67,14 +72,13 @@ class Stream:
             if not isawaitable(result := context.run(shield.call, callback, event)):
                 return None
             task = shield.start(_failure_of(result), context=context)
-            if not is_timed or await self._ends_in_time(task):
+            if not is_checkpoint or await self._ends_in_time(task):
                 return await task
-            logger.warning("%s took too long, and is cancelled so that on_end can run", name)
-            self._has_hung = self._stopped.done()
+            logger.warning("on_checkpoint took too long, and is cancelled so that on_end can run")
             shield.lower()
             task.cancel()
             await asyncio.wait([task], timeout=deadlines.CLEAN_UP)
-            return TimeoutError(f"{name} took too long, and was cancelled")
+            return TimeoutError("on_checkpoint took too long, and was cancelled")
         except (Exception, asyncio.CancelledError) as failure:
             return failure
         finally:
@@ -83,7 +87,7 @@ class Stream:
 
     async def _ends_in_time(self, task: asyncio.Task[Any]) -> bool:
         await asyncio.wait(
-            [task, self._stopped], timeout=deadlines.CALLBACK, return_when=asyncio.FIRST_COMPLETED
+            [task, self._stopped], timeout=deadlines.CHECKPOINT, return_when=asyncio.FIRST_COMPLETED
         )
         if self._stopped.done() and not task.done():
             await asyncio.wait([task], timeout=deadlines.CLEAN_UP)
