@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList};
 
+use crate::collector::Pause;
 use crate::lock;
 use crate::object::{entries, items};
 
@@ -29,6 +30,8 @@ fn has_gil(py: Python<'_>) -> bool {
 impl Containers {
     /// Takes the plain lists and dicts of a value, as far as they are tracked.
     pub fn take(&mut self, value: &Bound<'_, PyAny>) {
+        // Asking for the first time allocates, which would bring on the collection that this is to spare.
+        let _pause = Pause::new(value.py());
         if !has_gil(value.py()) {
             return;
         }
