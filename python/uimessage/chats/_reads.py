@@ -1,6 +1,5 @@
 """The transactions that only read. Each is one statement, so it sees one moment."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -51,25 +50,23 @@ class LastTurn(NamedTuple):
 def chat_json(connection: Connection, address: Address) -> bytes:
     """Give the fields of a `Chat` as a JSON object."""
     rows = connection.execute(_CHAT, address._asdict()).all()
-    current = [row for row in rows if row.json is not None and row.replaced_by is None]
-    replaced = [row for row in rows if row.json is not None and row.replaced_by is not None]
-    unfinished = [row for row in current if row.message_status not in (None, "completed")]
-    ids = _core.message_ids([row.json for row in unfinished])
+    current: list[bytes] = []
+    replaced: list[bytes] = []
+    unfinished: dict[str, Status] = {}
+    for _, status, replaced_by, json in rows:
+        if json is not None:
+            (current if replaced_by is None else replaced).extend((b",", json))
+            if replaced_by is None and status not in (None, "completed"):
+                unfinished[_core.message_ids([json])[0]] = status
     fields = {
         b'{"id":"': [address.id.encode()],
-        b'","messages":[': _with_commas(row.json for row in current),
+        b'","messages":[': current[1:],
         b'],"status":': [_core.dumps(rows[0].status if rows else None)],
-        b',"replaced":[': _with_commas(row.json for row in replaced),
-        b'],"unfinished":': [
-            _core.dumps({id: row.message_status for id, row in zip(ids, unfinished, strict=True)})
-        ],
+        b',"replaced":[': replaced[1:],
+        b'],"unfinished":': [_core.dumps(unfinished)],
     }
     # One join makes the only copy, and releases the GIL for a large one.
     return b"".join([*(piece for key, value in fields.items() for piece in (key, *value)), b"}"])
-
-
-def _with_commas(items: Iterable[bytes]) -> list[bytes]:
-    return [piece for item in items for piece in (b",", item)][1:]
 
 
 def last_turn(connection: Connection, address: Address) -> LastTurn:

@@ -69,8 +69,9 @@ class Turn:
                 )
 
     def _model_messages(self, tools: Mapping[str, Tool] | None) -> ModelMessages:
+        """Give what `convert_ahead` made if it still holds, and else convert now."""
         messages = None if self._messages is None else self.messages
-        if _has_async_hook(self.tools):
+        if _has_async_hook(self.tools):  # Converting now would fail, so a comparison is worth its cost.
             is_current = messages is None or messages == _core.load_messages(self._history)
         else:
             is_current = messages is None and tools is self.tools
