@@ -255,3 +255,18 @@ async def test_a_process_and_its_fork_exit_cleanly_and_save_without_aclose(chats
     for id in ("c", "forked"):
         chat = await chats.load(id, owner="me")
         assert (texts(chat.messages), chat.status) == (["u", "so far"], "aborted")
+
+
+@pytest.mark.postgres
+async def test_psycopg_is_sent_messages_in_binary_and_other_results_as_before(postgres):
+    engine, formats = sqlalchemy.create_engine(postgres.new_database().replace(":", "+psycopg:", 1)), {}
+
+    @sqlalchemy.event.listens_for(engine, "after_cursor_execute")
+    def note(connection, cursor, statement, *_):
+        formats.setdefault("convert_to" in statement, set()).add(cursor.format.name)
+
+    async with Chats(engine) as chats:
+        await take(chats, [question("u")], says("ok"))
+        await load(chats)
+    engine.dispose()
+    assert formats == {True: {"BINARY"}, False: {"TEXT"}}

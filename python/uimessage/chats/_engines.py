@@ -19,7 +19,7 @@ _LIBPQ_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "10000", "client_
 
 
 def engine_for(source: Source) -> "Engine | AsyncEngine":
-    """Make the engine of a URL, or a view of the application's own, which stays as it is."""
+    """Make the engine of a URL, or a view of the application's own, whose settings stay as they are."""
     if isinstance(source, str | URL):
         engine = _create_engine(make_url(source))
     elif hasattr(source, "dialect"):
@@ -28,7 +28,8 @@ def engine_for(source: Source) -> "Engine | AsyncEngine":
     else:
         raise TypeError(f"database is a URL or an SQLAlchemy engine, not {type(source).__name__}")
     if isinstance(engine, Engine) and engine.driver == "psycopg":
-        event.listen(engine, "before_cursor_execute", _ask_for_binary)
+        # An event of the dialect's, since with one of the engine's every step of a transaction is slower.
+        event.listen(engine.dialect, "do_execute", _ask_for_binary)
     return engine
 
 
@@ -75,9 +76,9 @@ def _use_write_ahead_log(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA synchronous = FULL")
 
 
-def _ask_for_binary(_: object, cursor: Any, _sql: str, _values: object, context: Any, _many: bool) -> None:
+def _ask_for_binary(cursor: Any, _statement: str, _parameters: object, context: Any) -> None:
     """Have psycopg take the results of an `AS_BYTES` statement in PostgreSQL's binary format."""
-    if AS_BYTES.keys() <= context.execution_options.keys():
+    if context is not None and AS_BYTES.keys() <= context.execution_options.keys():
         import psycopg
 
         if not isinstance(cursor, psycopg.ClientCursor):  # Which has only the text format.
