@@ -40,6 +40,7 @@ chat: build $(VENV)/group-full
 bench: build $(VENV)/group-bench benches/node_modules
 	$(BIN)/pytest -q benches -o pythonpath=benches --benchmark-columns=min,median,rounds --benchmark-json=$(VENV)/jobs.json
 	$(BIN)/python benches/report.py $(VENV)/jobs.json $(CHART)
+	$(BIN)/python benches/interfaces.py
 	$(BIN)/python benches/shapes.py
 	$(BIN)/python benches/growth.py
 	$(BIN)/python benches/runtime.py

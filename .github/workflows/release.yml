@@ -27,8 +27,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { name: linux-x86_64, os: ubuntu-24.04, build: "*-manylinux_x86_64" }
-          - { name: linux-arm64, os: ubuntu-24.04-arm, build: "*-manylinux_aarch64" }
+          - { name: linux-x86_64, os: ubuntu-24.04, build: "*-manylinux_x86_64", pgo: 1 }
+          - { name: linux-arm64, os: ubuntu-24.04-arm, build: "*-manylinux_aarch64", pgo: 1 }
           - { name: musl-x86_64, os: ubuntu-24.04, build: "*-musllinux_x86_64" }
           - { name: musl-arm64, os: ubuntu-24.04-arm, build: "*-musllinux_aarch64" }
           - { name: macos-arm64, os: macos-15, build: "*-macosx_arm64" }
@@ -42,8 +42,8 @@ jobs:
       - run: pipx run cibuildwheel --output-dir dist
         env:
           CIBW_BUILD: cp${{ matrix.build }}
-          CIBW_BEFORE_ALL_LINUX: curl -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal
-          CIBW_ENVIRONMENT_LINUX: PATH=$HOME/.cargo/bin:$PATH
+          CIBW_BEFORE_ALL_LINUX: curl -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal --component llvm-tools
+          CIBW_ENVIRONMENT_LINUX: PATH=$HOME/.cargo/bin:$PATH MATURIN_PGO=${{ matrix.pgo || 0 }}
           CIBW_ENVIRONMENT_MACOS: MACOSX_DEPLOYMENT_TARGET=11.0
           CIBW_TEST_REQUIRES: pytest
           CIBW_TEST_COMMAND: pytest -q --needs=nothing {project}/tests/messages {project}/tests/streams

@@ -20,12 +20,12 @@ pub fn with_chunk<R>(
     chunk: &Bound<'_, PyAny>,
     then: impl FnOnce(Chunk<'_>, usize) -> Result<R>,
 ) -> Result<R> {
+    // A delta is read from its dict, with no JSON in between.
     let mut entries = entries(chunk);
     let is_three = chunk.cast_exact::<PyDict>().is_ok_and(|dict| dict.len() == 3);
     let (first, second, third) =
         if is_three { (entries.next(), entries.next(), entries.next()) } else { (None, None, None) };
-    let delta = (|| Lane::recognize([texts(&first)?, texts(&second)?, texts(&third)?]))();
-    match delta {
+    match as_delta([&first, &second, &third]) {
         Some((lane, id, text)) => {
             let body = string::escaped(text);
             then(Chunk::Delta(Delta::new(lane, id, &body)), body.len())
@@ -44,9 +44,16 @@ fn with_any_chunk<R>(
     Chunk::parse(&json, |chunk| then(chunk, json.len()))
 }
 
+type Entry<'py> = Option<(Bound<'py, PyAny>, Bound<'py, PyAny>)>;
+
+#[inline(always)]
+fn as_delta<'a>([first, second, third]: [&'a Entry<'_>; 3]) -> Option<(Lane, &'a str, &'a str)> {
+    Lane::recognize([texts(first)?, texts(second)?, texts(third)?])
+}
+
 /// A dict's key and value, if both are strings with no half of a surrogate pair.
 #[inline(always)]
-fn texts<'a>(entry: &'a Option<(Bound<'_, PyAny>, Bound<'_, PyAny>)>) -> Option<(&'a str, &'a str)> {
+fn texts<'a>(entry: &'a Entry<'_>) -> Option<(&'a str, &'a str)> {
     let (key, value) = entry.as_ref()?;
     Some((utf8(key.cast().ok()?)?, utf8(value.cast().ok()?)?))
 }

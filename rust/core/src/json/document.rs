@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::parse::{Buffers, Node, ParseError, parse};
-use super::string;
-use super::value::{Kind, Source, Value};
+use super::{Kind, Source, Value, close_list, string};
 use crate::limits::DOCUMENT_DEPTH;
 use crate::stack::deeper;
 use crate::{Error, Result};
@@ -188,15 +187,6 @@ impl<'a> Json<'a> {
         }
         close_list(close, out);
     }
-}
-
-/// Ends an object or array whose members were each written with a comma after them.
-#[inline]
-pub fn close_list(closer: char, out: &mut String) {
-    if out.ends_with(',') {
-        out.pop();
-    }
-    out.push(closer);
 }
 
 impl Source for Json<'_> {

@@ -11,12 +11,18 @@
 mod document;
 mod parse;
 pub mod partial;
+mod record;
+mod source;
 mod specials;
 pub mod string;
 mod value;
+mod write;
 
-pub use document::{Document, Json, close_list};
-pub use value::{Key, Kind, Source, Value, record};
+pub use document::{Document, Json};
+pub use record::{Key, record};
+pub use source::{Kind, Source};
+pub use value::Value;
+pub use write::{close_list, write_float, write_int};
 
 use crate::{Error, Result};
 
@@ -28,14 +34,4 @@ pub fn utf8(bytes: &[u8]) -> Result<&str> {
             Error::validation(format!("not UTF-8 at byte {}; encode the JSON as UTF-8", error.valid_up_to()))
         })?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
-}
-
-pub fn write_int(number: impl itoa::Integer, out: &mut String) {
-    out.push_str(itoa::Buffer::new().format(number));
-}
-
-/// The shortest text that reads back as the same double; `null` for NaN and the infinities.
-pub fn write_float(number: f64, out: &mut String) {
-    let mut digits = zmij::Buffer::new();
-    out.push_str(if number.is_finite() { digits.format_finite(number) } else { "null" });
 }

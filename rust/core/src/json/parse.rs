@@ -1,8 +1,7 @@
 //! Checks JSON text and lists its values in document order.
 
 use super::specials::Bitmap;
-use super::string;
-use super::value::Kind;
+use super::{Kind, string};
 
 /// One value or key. A container's children follow it, and `next` is the node after the last of them.
 #[derive(Clone, Copy)]

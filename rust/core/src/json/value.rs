@@ -5,47 +5,12 @@ use std::rc::Rc;
 
 use either::Either;
 
-use super::{close_list, string, write_int};
+use super::record::Record;
+use super::{Key, Kind, Source};
+use crate::Result;
 use crate::stack::deeper;
-use crate::{Place, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Absent,
-    Null,
-    Bool,
-    Number,
-    String,
-    Array,
-    Object,
-    /// A host object, such as a date, that only becomes JSON when it is written.
-    Other,
-}
-
-/// A cheap handle to a value of the input: a span of JSON text, or an object of the host language.
-///
-/// Asking for the wrong kind gives `None` or nothing, never an error.
-pub trait Source: Clone {
-    fn kind(&self) -> Kind;
-    fn flag(&self) -> Option<bool>;
-    fn number(&self) -> Option<f64>;
-    fn text(&self) -> Option<Cow<'_, str>>;
-    fn items(&self) -> impl Iterator<Item = Self>;
-    fn entries(&self) -> impl Iterator<Item = (Self, Self)>;
-
-    /// Appends the value as JSON, on one line.
-    fn write(&self, out: &mut String) -> Result<()>;
-
-    #[inline]
-    fn is(&self, text: &str) -> bool {
-        self.text().is_some_and(|own| own == text)
-    }
-
-    /// Of two equal keys the last counts, as in JavaScript.
-    fn get(&self, key: &str) -> Option<Self>;
-}
-
-/// A piece of the input, or a shell built around such pieces. Cloning is cheap.
+/// A value that is borrowed from the input, or a new one, which may hold borrowed values. Cloning is cheap.
 ///
 /// A rule takes a `Value` and returns one, so rules chain without writing JSON in between, and text
 /// and payloads that no rule looks into are never copied until the result is written.
@@ -68,42 +33,6 @@ pub enum Value<S> {
     /// An object whose keys are in the program's text.
     Record(Rc<Record<[Self]>>),
     Source(S),
-}
-
-pub struct Record<V: ?Sized> {
-    keys: &'static [Key],
-    values: V,
-}
-
-pub struct Key {
-    pub name: &'static str,
-    /// With its quotes and its colon.
-    pub json: &'static str,
-}
-
-impl<S> Record<[Value<S>]> {
-    /// The entries that are not absent.
-    #[inline(always)]
-    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (&'static Key, &Value<S>)> {
-        self.keys.iter().zip(&self.values).filter(|(_, value)| !matches!(value, Value::Absent))
-    }
-}
-
-#[inline(always)]
-pub fn record<S, const N: usize>(keys: &'static [Key; N], values: [Value<S>; N]) -> Value<S> {
-    Value::Record(Rc::new(Record { keys, values }))
-}
-
-/// Builds an object: `object! { "type": "text", "text": &text }`. Each value is passed through `Into`, and
-/// one that is [`Value::Absent`] is left out. The keys must need no escapes.
-#[macro_export]
-macro_rules! object {
-    ($($key:literal: $value:expr),* $(,)?) => {
-        $crate::json::record(
-            &[$($crate::json::Key { name: $key, json: concat!('"', $key, "\":") }),*],
-            [$($crate::json::Value::from($value)),*],
-        )
-    };
 }
 
 impl<S: Source> Value<S> {
@@ -293,62 +222,6 @@ impl<S: Source> Value<S> {
             _ => (self.flag(), self.number(), self.text()) == (other.flag(), other.number(), other.text()),
         }
     }
-
-    /// Appends the value as JSON, on one line.
-    #[inline(always)]
-    pub fn write(&self, out: &mut String) -> Result<()> {
-        match self {
-            Self::Source(source) => return source.write(out),
-            Self::Static(text) => string::quote(text, out),
-            _ => return self.write_built(out),
-        }
-        Ok(())
-    }
-
-    fn write_built(&self, out: &mut String) -> Result<()> {
-        match self {
-            Self::Source(_) | Self::Static(_) => self.write(out)?,
-            Self::Absent | Self::Null => out.push_str("null"),
-            Self::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
-            Self::Int(number) => write_int(*number, out),
-            Self::Number(text) => out.push_str(text),
-            Self::Text(text) => string::quote(text, out),
-            Self::Array(items) => {
-                out.push('[');
-                for (index, item) in items.iter().enumerate() {
-                    item.write(out).at(index)?;
-                    out.push(',');
-                }
-                close_list(']', out);
-            }
-            Self::Record(record) => {
-                out.push('{');
-                for (key, value) in record.entries() {
-                    out.push_str(key.json);
-                    value.write(out).at(key.name)?;
-                    out.push(',');
-                }
-                close_list('}', out);
-            }
-            Self::Object(entries) => {
-                out.push('{');
-                for (key, value) in entries.iter().filter(|(_, value)| !value.is_absent()) {
-                    key.write(out)?;
-                    out.push(':');
-                    value.write(out).map_err(|error| error.at(&*key.str()))?;
-                    out.push(',');
-                }
-                close_list('}', out);
-            }
-        }
-        Ok(())
-    }
-
-    pub fn to_json(&self) -> Result<String> {
-        let mut out = String::new();
-        self.write(&mut out)?;
-        Ok(out)
-    }
 }
 
 impl<S: Clone> From<&Self> for Value<S> {
@@ -409,9 +282,10 @@ impl<S> FromIterator<(Self, Self)> for Value<S> {
 mod tests {
     use super::*;
     use crate::json::Document;
+    use crate::object;
 
     #[test]
-    fn a_shell_is_written_around_spans_of_the_input() {
+    fn a_new_object_is_written_around_spans_of_the_input() {
         let document = Document::parse(r#"{"n": 1.50, "gone": null}"#).unwrap();
         let input = document.value();
         let built =

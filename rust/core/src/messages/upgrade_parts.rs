@@ -10,7 +10,7 @@ use crate::{Error, Place, Result, object};
 /// Three of the old types are also current ones, if a tool is named `invocation`; their keys tell them apart.
 #[inline]
 pub(super) fn is_old_part<S: Source>(part: &Value<S>) -> bool {
-    // `type` nearly always comes first, and `get` would read on to the last key.
+    // `type` nearly always comes first, and `get` would read on to the last key. An `Err` ends the search.
     let verdict = part.each_entry(
         #[inline(always)]
         |key, kind| if key == "type" { Err(is_old_kind(&kind.str(), part)) } else { Ok(()) },
