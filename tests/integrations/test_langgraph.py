@@ -311,12 +311,14 @@ async def test_a_pause_before_a_tool_is_an_error_and_leaves_no_call_to_the_brows
     [
         ("application/zip", [], "file"),
         ("application/zip", [user()], "text"),
+        ("application/pdf", [user(), user()], "text"),
+        ("application/pdf", [user(), assistant(call()), user(), user()], "file"),
         ("application/zip", [assistant(), user()], "text"),
         ("audio/wav", [assistant({"type": "text", "text": "A song."}), user()], "audio"),
         ("image/png", [user()], "image"),
     ],
 )
-def test_an_unusual_file_that_got_no_answer_becomes_a_note(media_type, later, kind):
+def test_a_file_that_got_no_answer_becomes_a_note(media_type, later, kind):
     file = {"type": "file", "mediaType": media_type, "url": f"data:{media_type};base64,AAAA"}
     first, *_ = ui.langgraph.to_input([user() | {"parts": [file]}, *later], replace=False)["messages"]
     assert kinds(first.content_blocks) == [kind]

@@ -39,8 +39,11 @@ def to_input(
     converted: list[BaseMessage] = [RemoveMessage(id=REMOVE_ALL_MESSAGES)] if replace else []
     turns = [(message.get("id"), mended) for message in loaded if (mended := _model_messages(message))]
     for position, (id, mended) in enumerate(turns):
-        if position + 1 < len(turns) and mended[0]["role"] == turns[position + 1][1][0]["role"] == "user":
-            mended = [_without_unusual_files(mended[0])]
+        roles = [later[0]["role"] for _, later in turns[position : position + 3]]
+        if roles[:2] == ["user"] * 2:
+            mended = [
+                _with_notes_for_files(mended[0], kept_types=() if roles == ["user"] * 3 else _USUAL_FILES)
+            ]
         for index, each in enumerate(each for model_message in mended for each in _convert(model_message)):
             if id:
                 each.id = f"{id}:{index}" if index else id
@@ -53,14 +56,15 @@ def _model_messages(message: Any) -> list[Any]:
     return _core.repair_model_messages(convert_to_model_messages([message | {"parts": parts}]))
 
 
-def _without_unusual_files(message: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Put a note in place of each unusual file of a message that got no answer.
+def _with_notes_for_files(message: Mapping[str, Any], kept_types: Sequence[str]) -> Mapping[str, Any]:
+    """Put a note in place of each file of a message that got no answer.
 
-    The graph's model may have refused the file, and would then refuse every later turn too.
+    The graph's model may have refused the file, and would then refuse every later turn too. A usual
+    type gets a second try, since the user may only have stopped the reply.
     """
 
     def kept(part: Mapping[str, Any]) -> Mapping[str, Any]:
-        if part["type"] != "file" or part["mediaType"] in _USUAL_FILES:
+        if part["type"] != "file" or part["mediaType"] in kept_types:
             return part
         return {"type": "text", "text": f"[File not shown: {part.get('filename') or part['mediaType']}]"}
 
