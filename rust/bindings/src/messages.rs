@@ -17,6 +17,7 @@ use crate::arguments::{self, detach_if_large, with_value};
 use crate::build::{Builder, ToPython, to_python};
 use crate::collector::Pause;
 use crate::error::Fallible;
+use crate::large;
 use crate::object::Object;
 use crate::scratch::Scratch;
 
@@ -138,7 +139,7 @@ pub fn convert_json<'py>(
         None => write(convert_answered(messages, ignore_incomplete, &plan, &answers)?, 0),
     }?;
     warn_if(py, has_raw_input)?;
-    Ok(PyBytes::new(py, json.as_bytes()))
+    Ok(large::join(py, &[&json])?)
 }
 
 /// The UI messages of a `messages` argument as a list of their own, unchecked.
