@@ -1,6 +1,7 @@
 """The tasks that a callback creates are as safe from a sweep as the callback, and only while it runs."""
 
 import asyncio
+import contextvars
 
 import pytest
 
@@ -123,3 +124,34 @@ async def test_other_code_keeps_its_task_factory_while_a_callback_runs():
         assert loop.get_task_factory() is factory
         await turns(1)
     assert store.log == ["begun", "saved"]
+
+
+async def test_a_task_factory_that_a_callback_sets_stays():
+    loop, made = asyncio.get_running_loop(), []
+
+    async def on_end(_):
+        earlier = loop.get_task_factory()
+
+        def factory(loop, work, **options):
+            made.append(work)
+            return earlier(loop, work, **options) if earlier else asyncio.Task(work, loop=loop, **options)
+
+        loop.set_task_factory(factory)
+
+    await read(ui.create_ui_message_stream(lambda _: None, on_end=on_end))
+    task = asyncio.create_task(work := asyncio.Event().wait())
+    assert (made, task.cancel()) == ([work], True)
+    await until(task.cancelled)
+
+
+async def test_other_code_can_cancel_a_callbacks_task_that_has_a_new_context():
+    tasks = []
+
+    async def on_end(_):
+        tasks.append(asyncio.create_task(asyncio.Event().wait(), context=contextvars.Context()))
+        await asyncio.wait(tasks)
+
+    reader = asyncio.create_task(read(ui.create_ui_message_stream(lambda _: None, on_end=on_end)))
+    await until(lambda: tasks)
+    assert tasks[0].cancel()
+    await reader

@@ -55,11 +55,12 @@ class Shield:
         """
         loop = asyncio.get_running_loop()
         usual = loop.get_task_factory()
-        loop.set_task_factory(partial(self._create_task, usual))
+        loop.set_task_factory(own := partial(self._create_task, usual))
         try:
             return function(*arguments)
         finally:
-            loop.set_task_factory(usual)
+            if loop.get_task_factory() is own:  # Else the function has set one, as a tracer's setup does.
+                loop.set_task_factory(usual)
 
     def start(self, work: Coroutine[Any, Any, T], **options: Any) -> asyncio.Task[T]:
         """Run a coroutine in a shielded task, and shield the tasks that it creates."""
