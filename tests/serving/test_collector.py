@@ -9,6 +9,7 @@ import pytest
 
 import uimessage as ui
 from chat import assistant, call, read, turns, user
+from uimessage._untracked import MAX_HOLDS
 
 pytestmark = pytest.mark.skipif(
     not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="nothing is hidden without the GIL"
@@ -68,3 +69,44 @@ def test_a_cycle_that_is_tied_through_a_hidden_history_is_collected():
     del request
     gc.collect()
     assert note() is None
+
+
+def stored_in_its_messages():
+    request = ui.parse_chat_request(BODY)
+    request.messages[0]["request"] = request
+    return request
+
+
+def stored_in_its_history():
+    request = ui.parse_chat_request(BODY)
+    request.apply(None)[0]["request"] = request
+    return request
+
+
+def stored_in_its_reply():
+    event = ui.StepEndEvent([], json.dumps(assistant()).encode(), False)
+    event.response_message["metadata"] = {"event": event}
+    return event
+
+
+@pytest.mark.parametrize("make", [stored_in_its_messages, stored_in_its_history, stored_in_its_reply])
+def test_an_owner_that_its_messages_lead_back_to_is_collected_after_later_requests(make):
+    owner = weakref.ref(make())
+    for _ in range(MAX_HOLDS):
+        assert ui.parse_chat_request({"message": user()}).apply(None)
+    gc.collect()
+    assert owner() is None
+
+
+async def test_an_ended_stream_that_its_messages_lead_back_to_is_collected():
+    class History(list):
+        pass
+
+    history = History([user()])
+    history.stream = ui.create_ui_message_stream(lambda _: None, original_messages=history)
+    await read(history.stream)
+    stream = weakref.ref(history.stream)
+    del history
+    await turns()
+    gc.collect()
+    assert stream() is None

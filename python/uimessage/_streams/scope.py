@@ -368,7 +368,7 @@ class Scope:
         self._enter(Phase.FINISHED)
         self.inlet.finish()
         self.stream.on_step.pop(self.inlet.scope, None)
-        self.before_finish = None
+        self.before_finish = self.settings.untracked = None
         live.pop(self, None)
         if self.enclosing is not None:
             was_cut = self._stop is not None or self.outcome.status == "failed"

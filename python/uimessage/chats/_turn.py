@@ -19,6 +19,7 @@ from uimessage import (
 from uimessage._messages.convert import checked_tools
 from uimessage._messages.request import client_tools
 from uimessage._models.conversation import aconvert_json
+from uimessage._untracked import build_for
 from uimessage.providers import LanguageModel
 from uimessage.types import ModelMessages
 
@@ -26,7 +27,16 @@ from uimessage.types import ModelMessages
 class Turn:
     """One request, the history to answer it from, and the writer of the reply."""
 
-    __slots__ = ("_converted", "_history", "_messages", "approvals", "request", "tools", "writer")
+    __slots__ = (
+        "__weakref__",
+        "_converted",
+        "_history",
+        "_messages",
+        "approvals",
+        "request",
+        "tools",
+        "writer",
+    )
 
     def __init__(
         self,
@@ -41,14 +51,14 @@ class Turn:
         self.approvals = approvals
         """Signs this chat's approvals, and lets each be used once, on any worker."""
         self._history, self._converted = history, converted
-        self._messages: _core.Untracked[list[UIMessage]] | None = None
+        self._messages: list[UIMessage] | None = None
 
     @property
     def messages(self) -> list[UIMessage]:
         """The stored history with the request applied. Changing it changes only what `stream_text` sends."""
         if self._messages is None:
-            self._messages = _core.Untracked.built(_core.load_messages, self._history)
-        return self._messages.value
+            self._messages = build_for(self, _core.load_messages, self._history)
+        return self._messages
 
     def stream_text(
         self, model: LanguageModel, model_messages: ModelMessages | None = None, **options: Any
@@ -70,7 +80,7 @@ class Turn:
 
     def _model_messages(self, tools: Mapping[str, Tool] | None) -> ModelMessages:
         """Give what `convert_ahead` made if it still holds, and else convert now."""
-        messages = None if self._messages is None else self.messages
+        messages = self._messages
         if _has_async_hook(self.tools):  # Converting now would fail, so a comparison is worth its cost.
             is_current = messages is None or messages == _core.load_messages(self._history)
         else:
