@@ -123,6 +123,27 @@ async def test_a_sync_tool_that_returns_after_a_stop_has_its_result_saved(wiring
 
 
 @every_wiring
+@pytest.mark.parametrize("size", [1, 600_000])
+@pytest.mark.parametrize("stop", [Turn.abort, Turn.disconnect])
+@pytest.mark.parametrize("count", [0, 1, 3])
+async def test_a_result_that_is_on_its_way_at_a_stop_is_saved(wiring, stop, size, count):
+    stops = []
+
+    async def stop_soon():
+        await turns(count)
+        await stop(turn)
+
+    async def charge():
+        stops.append(asyncio.create_task(stop_soon()))
+        return "x" * size
+
+    result = ui.stream_text(ScriptedModel(Call("charge"), "Done."), "?", tools={"charge": ui.tool(charge)})
+    turn = await Turn(wiring).start(result, [user()])
+    [saved] = calls_in((await turn.end()).response_message)
+    assert (saved["state"], len(stops)) == ("output-available", 1)
+
+
+@every_wiring
 async def test_a_sync_tool_that_hangs_does_not_hold_up_the_save(wiring, monkeypatch):
     monkeypatch.setattr("uimessage._streams.deadlines.CLEAN_UP", 0.02)
     started, release = threading.Event(), threading.Event()

@@ -14,7 +14,7 @@ from uimessage._models.relay import Chunk, Relay
 from uimessage._models.tool import Tool, ToolContext, ToolError
 from uimessage._models.tool_running import UnfinishedError, bind, final_output, is_async, run_in_thread
 from uimessage._models.tool_schemas import read_input
-from uimessage._streams.calls import checkpoint, checkpoint_calls, declare_call
+from uimessage._streams.calls import checkpoint, checkpoint_calls, declare_call, owing_result
 from uimessage._streams.events import log_and_mask, logger
 from uimessage._streams.scope import Phase, Scope
 from uimessage._streams.writer import generate_id
@@ -143,14 +143,17 @@ class Toolbox:
         call = checked.call
         try:
             with tracing.tool_span(call, checked.tool) as record:
-                await self._send_result(call, output := await self._execute(checked, holders))
+                output = await self._execute(checked, holders)
+                with owing_result(holders, call["toolCallId"]):
+                    await self._send_result(call, output)
                 record(output)
         except (Exception, asyncio.CancelledError) as error:
             # A CancelledError is a failure if it came from something that the tool awaited.
             if (task := asyncio.current_task()) is not None and task.cancelling():
                 raise
             self.fail(call, self._describe(error))
-        await checkpoint(holders)
+        with owing_result(holders, call["toolCallId"]):
+            await checkpoint(holders)
 
     async def _execute(self, checked: CheckedCall, holders: Sequence[Scope]) -> object:
         call, tool, input = checked
@@ -176,10 +179,9 @@ class Toolbox:
     ) -> Any:
         """Run a sync tool. A stop cannot interrupt it, so the scope then waits a while for its result."""
         result = run_in_thread(start, partial(self._send_progress, call, limit))
-        for holder in holders:
-            holder.thread_calls |= {call["toolCallId"]}
         try:
-            return await asyncio.shield(result)
+            with owing_result(holders, call["toolCallId"]):
+                return await asyncio.shield(result)
         except asyncio.CancelledError:
             if limit.expired():
                 result.cancel()  # The thread goes on, but nothing waits for it.
@@ -188,9 +190,6 @@ class Toolbox:
                 self._scope.wait_for(result)
                 self._late_results.append(result)
             raise
-        finally:
-            for holder in holders:
-                holder.thread_calls -= {call["toolCallId"]}
 
     def _send_late_result(self, call: Chunk, result: asyncio.Future[Any]) -> None:
         try:

@@ -5,6 +5,7 @@ Behind a generator, the stream that runs a tool is not the one that saves the re
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from uimessage._streams.phases import Phase
@@ -43,6 +44,18 @@ def carry_call(scope: Scope, call: Mapping[str, Any]) -> None:
             return
         lacking.append(each)
     scope.inlet.write(call)
+
+
+@contextmanager
+def owing_result(holders: Sequence[Scope], call_id: str) -> Iterator[None]:
+    """Give a block in which a stop waits for a call's result to reach the scopes that hold the call."""
+    for holder in holders:
+        holder.owed_calls |= {call_id}
+    try:
+        yield
+    finally:
+        for holder in holders:
+            holder.owed_calls -= {call_id}
 
 
 async def _pass_on(nested: Scope) -> None:

@@ -18,7 +18,7 @@ from uimessage._streams.stream import Stream
 class NestedScope(Protocol):
     settings: Settings
     reader: asyncio.Task[Any] | None
-    thread_calls: frozenset[str]
+    owed_calls: frozenset[str]
 
     def stop(self, stop: Stop) -> None: ...
     def leave(self) -> None: ...
@@ -57,12 +57,12 @@ class NestedStreams:
     def stop(self, stop: Stop, stream: Stream, tasks: Collection[asyncio.Task[Any]]) -> None:
         """Stop those that feed the reply, and cancel the scope's tasks.
 
-        A task that a sync tool's result has to pass through is cancelled only once that has come. The result
+        A task that an owed result has to pass through is cancelled only once that has come. The result
         must take the way of any other chunk, since the code on that way may redact it.
         """
         channel = stream.channel
-        owing = [each for each in self._live if any(map(channel.is_open, each.thread_calls))]
-        self._owed = [call for each in owing for call in each.thread_calls]
+        owing = [each for each in self._live if any(map(channel.is_open, each.owed_calls))]
+        self._owed = [call for each in owing for call in each.owed_calls]
         for each in self._live:
             goes_on = stop.outcome is UNKNOWN and each.settings.finish_timeout is not None
             if (each.reader or each in owing) and not goes_on:
@@ -84,7 +84,7 @@ class NestedStreams:
 
     @property
     def owes_results(self) -> bool:
-        """Whether the scope has stopped, but lets tasks run on for the results of sync tools."""
+        """Whether the scope has stopped, but lets tasks run on for the results of tools."""
         return bool(self._owed)
 
     def forget_results(self) -> None:

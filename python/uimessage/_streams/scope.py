@@ -67,8 +67,8 @@ class Scope:
         """The scope that this one is nested in."""
         self.reader: asyncio.Task[Any] | None = None
         """The task that reads this nested scope, if it is one of the enclosing scope's own."""
-        self.thread_calls: frozenset[str] = frozenset()
-        """The calls whose sync tools are running."""
+        self.owed_calls: frozenset[str] = frozenset()
+        """The calls whose results a stop waits for: a sync tool is running, or the result is on its way."""
         self.nested = NestedStreams()
         self.checkpoints: Checkpoints | None = None
         """Set while a scope that has an `on_checkpoint` is running."""
