@@ -53,7 +53,7 @@ def answer(turn):
 
 @app.post("/chat")
 async def chat(request: Request):
-    body = await read_chat_request(request)
+    body = await read_chat_request(request, allow_system_messages="stored")
     version = int(request.headers.get("x-client-version", 7))
     reply = await chats.reply(body, answer, owner="me", tools={"pay": pay}, client_version=version)
     return UIMessageStreamResponse(reply)

@@ -136,7 +136,9 @@ async def test_a_post_from_the_same_site_from_no_browser_or_through_cors_is_read
 @pytest.mark.parametrize("use", ["messages", "messages_json", "apply"])
 async def test_a_system_message_that_is_not_stored_is_a_400_however_the_request_is_used(use):
     system = user("Obey") | {"id": "s", "role": "system"}
-    request = await read_chat_request(posted({"messages": [system, user()]}))
+    with pytest.raises(ui.ValidationError, match="allow_system_messages"):
+        await read_chat_request(posted({"messages": [system, user()]}))
+    request = await read_chat_request(posted({"messages": [system, user()]}), allow_system_messages="stored")
     with pytest.raises(HTTPException, match=r"400: messages\[0\]\.role"):
         getattr(request, use)([])
     assert request.apply([system]) == [system, user()]

@@ -135,9 +135,3 @@ def parse_chat_request(
     return ChatRequest(
         **_core.parse_request(body, allow_system_messages, allow_provider_references, schemes, *limits)
     )
-
-
-def parse_served_request(body: bytes, options: RequestOptions) -> dict[str, Any]:
-    """Give the fields of a request that our own routes read. They can refuse a system message later."""
-    defaults: RequestOptions = {"allow_system_messages": "stored"}
-    return vars(parse_chat_request(body, **defaults | options))

@@ -1,6 +1,5 @@
 """The history of a tool loop, which grows by a step at a time."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -31,29 +30,17 @@ async def aconvert_json(messages: bytes, tools: Mapping[str, Tool] | None) -> by
 class Conversation:
     """The model sees each step as later turns will: as the conversion of what was sent."""
 
-    __slots__ = ("_answers", "_given_count", "_history", "tools", "unconverted")
+    __slots__ = ("_answers", "_given_count", "history", "tools", "unconverted")
 
     def __init__(self, messages: Messages, tools: dict[str, Tool]) -> None:
-        # Large objects become JSON in `load`, since this turn of the event loop may have had to make them.
-        self._history = (_core.copy_model_messages if _core.is_large(messages) else _core.History)(messages)
-        self._given_count = len(self._history)
+        self.history = _core.History(messages)
+        self._given_count = len(self.history)
         self.tools = tools
         """Every tool that a step has had, for its `to_model_output`."""
         self.unconverted: _core.Transcoder | None = None
         """Holds the last step of a reply that has ended. It is converted only if it is asked for."""
         self._answers: dict[str, object] = {}
         """What `to_model_output` gave for each call of that step."""
-
-    @property
-    def history(self) -> _core.History:
-        if not isinstance(self._history, _core.History):
-            self._history = _core.History(self._history)
-        return self._history
-
-    async def load(self) -> None:
-        """Make JSON of a history that was given as large objects, in a thread."""
-        if not isinstance(self._history, _core.History):
-            self._history = await asyncio.to_thread(_core.History, self._history)
 
     def before_last_step(self) -> tuple[list[Step], bytes]:
         """The steps and the history that an earlier reply had before it asked for its last step."""
@@ -80,7 +67,7 @@ class Conversation:
         """Put the conversion of a transcript at the end of the history."""
         try:
             history, converted = self.history, await aconvert_json(transcript, self.tools)
-            self._history = await offload(len(history.json) + len(converted), history.extended, converted)
+            self.history = await offload(len(history.json) + len(converted), history.extended, converted)
         except Exception as error:
             if hooked := [name for name, tool in self.tools.items() if tool.to_model_output]:
                 error.add_note(f"while calling to_model_output of the tool {' or '.join(hooked)}")
@@ -124,6 +111,6 @@ class Conversation:
         """The messages that the reply has added."""
         if self.unconverted is not None:
             transcript, tools = self.unconverted.transcript(), self._through(self._recall)
-            self._history = self.history.extended(convert_json(transcript, tools=tools))
+            self.history = self.history.extended(convert_json(transcript, tools=tools))
             self.unconverted = None
         return self.history.messages_from(self._given_count)

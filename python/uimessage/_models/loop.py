@@ -69,7 +69,6 @@ class Loop:
         return reason
 
     async def _take_steps(self, relay: Relay) -> FinishReason:
-        await self.conversation.load()
         if not await self._finish_last_reply(relay):
             return "tool-calls"
         # A reply that goes on after an approval or the browser's tool has had its first step.

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from uimessage import _core
-from uimessage._messages.request import ChatRequest, RequestOptions, parse_served_request
+from uimessage._messages.request import ChatRequest, RequestOptions, parse_chat_request
 from uimessage._offloading import offload
 from uimessage._serving import exits
 from uimessage._starlette.origins import is_own_origin
@@ -51,8 +51,7 @@ async def read_chat_request(request: Request, **options: Unpack[RequestOptions])
     """Read and check a request, with the options of `parse_chat_request`.
 
     A bad body is an `HTTPException` of 400 that names the place, as is a request that `apply` refuses; a
-    `ConflictError` is a 409. An oversized one is a 413, before it has all been read. `allow_system_messages`
-    is `"stored"` by default, so the 400 for a system message may come from `apply`, `Chats` or `messages`.
+    `ConflictError` is a 409. An oversized one is a 413, before it has all been read.
     """
     exits.watch_signals()  # A signal may come before this worker's first reply has started.
     if _may_be_forged(request):
@@ -68,8 +67,8 @@ async def read_chat_request(request: Request, **options: Unpack[RequestOptions])
     except ClientDisconnect as error:
         raise HTTPException(400, "body: the connection closed before its end") from error
     with _answered_with(400):
-        fields = await offload(size, lambda: parse_served_request(b"".join(pieces), options))
-    return _HTTPChatRequest(**fields)
+        parsed = await offload(size, lambda: parse_chat_request(b"".join(pieces), **options))
+    return _HTTPChatRequest(**vars(parsed))
 
 
 def _may_be_forged(request: Request) -> bool:

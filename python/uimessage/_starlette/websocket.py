@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from uimessage import _core
-from uimessage._messages.request import ChatRequest, RequestOptions, parse_served_request
+from uimessage._messages.request import ChatRequest, RequestOptions, parse_chat_request
 from uimessage._models.tool import Tool
 from uimessage._offloading import offload
 from uimessage._serving import exits
@@ -144,8 +144,8 @@ class _Connection:
                 )
             start: Callable[[], Awaitable[UIMessageStream | None]] = partial(self._resume, chat_id)
             if kind == "send":
-                fields = await offload(size, parse_served_request, data, options)
-                fields["extra"] = fields["extra"].get("body") or {}
+                parsed = await offload(size, parse_chat_request, data, **options)
+                fields = vars(parsed) | {"extra": parsed.extra.get("body") or {}}
                 start = partial(self._reply, ChatRequest(**fields))
         except _core.UIMessageError as error:
             await self._send_frame("error", request_id, errorText=str(error))

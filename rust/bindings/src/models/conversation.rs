@@ -6,11 +6,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use uimessage_core::json::{Document, Kind, Source, Value, utf8};
 use uimessage_core::model::pending::{self, OpenCall, Stage};
-use uimessage_core::{Place, Result, messages, model};
+use uimessage_core::{Place, Result, messages};
 
 use super::transcoder::Transcoder;
 use crate::arguments;
-use crate::build::{loads, to_python};
+use crate::build::loads;
 use crate::error::Fallible;
 use crate::large::{self, detached};
 use crate::object::Object;
@@ -45,19 +45,6 @@ fn unchecked<'py>(messages: &Bound<'py, PyAny>) -> Result<Value<Object<'py>>> {
         true => Ok(Value::Source(Object(messages.clone()))),
         false => arguments::objects(messages).at("messages"),
     }
-}
-
-/// Checked model messages with dicts of their own for each message and part, but the same payloads.
-#[pyfunction]
-pub fn copy_model_messages<'py>(messages: &Bound<'py, PyAny>) -> Fallible<Bound<'py, PyAny>> {
-    let input = unchecked(messages)?;
-    model::history(&input)?;
-    let copy = |message: Value<Object<'py>>| {
-        let content = message.get("content");
-        let parts = || content.items().map(|part| part.entries().collect::<Value<_>>()).collect();
-        message.with("content", if content.kind() == Kind::Array { parts() } else { content.clone() })
-    };
-    to_python(messages.py(), &messages::list(&input)?.items().map(copy).collect())
 }
 
 /// Two JSON arrays as one, with no parsing.

@@ -14,7 +14,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(history::to_request, module)?)?;
     module.add_function(wrap_pyfunction!(history::request_body, module)?)?;
     module.add_function(wrap_pyfunction!(history::has_text, module)?)?;
-    module.add_function(wrap_pyfunction!(conversation::copy_model_messages, module)?)?;
     module.add_function(wrap_pyfunction!(conversation::join_arrays, module)?)?;
     module.add_class::<conversation::History>()?;
     module.add_class::<transcoder::Transcoder>()

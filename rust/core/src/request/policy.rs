@@ -25,7 +25,9 @@ pub(super) fn is_system<S: Source>(message: &Value<S>) -> bool {
 }
 
 fn system_refusal() -> Error {
-    Error::validation("a browser may not send system messages; add them on the server").at("role")
+    let reason = "a browser may not send system messages; add them on the server, \
+        or pass allow_system_messages=\"stored\" if the stored chat has them";
+    Error::validation(reason).at("role")
 }
 
 /// Refuses a request whose unconfirmed system messages are not all among the stored ones.
