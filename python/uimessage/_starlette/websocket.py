@@ -144,8 +144,8 @@ class _Connection:
                 )
             start: Callable[[], Awaitable[UIMessageStream | None]] = partial(self._resume, chat_id)
             if kind == "send":
-                parsed = await offload(size, parse_chat_request, data, **options)
-                fields = vars(parsed) | {"extra": parsed.extra.get("body") or {}}
+                fields = vars(await offload(size, parse_chat_request, data, **options))
+                fields["extra"] = fields["extra"].get("body") or {}
                 start = partial(self._reply, ChatRequest(**fields))
         except _core.UIMessageError as error:
             await self._send_frame("error", request_id, errorText=str(error))

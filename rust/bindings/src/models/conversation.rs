@@ -10,7 +10,7 @@ use uimessage_core::{Place, Result, messages};
 
 use super::transcoder::Transcoder;
 use crate::arguments;
-use crate::build::loads;
+use crate::build::{loads, to_python};
 use crate::error::Fallible;
 use crate::large::{self, detached};
 use crate::object::Object;
