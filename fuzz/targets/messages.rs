@@ -7,7 +7,7 @@ use uimessage_core::messages::convert::{NoHooks, convert};
 use uimessage_core::messages::validate::validate;
 use uimessage_core::model::repair::repair;
 use uimessage_core::providers::Format;
-use uimessage_core::request::{self, ClientTools, Policy};
+use uimessage_core::request::{self, ClientTools, Policy, SystemMessages};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(document) = Document::parse(text) else { return };
@@ -18,8 +18,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             let _ = Assembler::continuing(&message).unwrap().message();
         }
     }
-    let policy =
-        Policy { system_messages: true, provider_references: true, url_schemes: vec!["data".into()] };
+    let system_messages = [SystemMessages::Allowed, SystemMessages::IfStored][text.len() % 2];
+    let policy = Policy { system_messages, provider_references: true, url_schemes: vec!["data".into()] };
     if let Ok(body) = request::parse(&input, &policy) {
         let stored = &body.request.messages[..body.request.messages.len().saturating_sub(text.len() % 3)];
         if let Ok(history) = request::apply(&body.request, stored, &ClientTools::Named(vec!["f".into()])) {

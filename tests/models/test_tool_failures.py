@@ -312,5 +312,9 @@ def test_tools_in_the_wrong_form_are_refused_at_once():
         ui.stream_text(ScriptedModel(), "hi", tools=[add])
     with pytest.raises(ui.ValidationError, match="@tool"):
         ui.stream_text(ScriptedModel(), "hi", tools={"f": print})
+
+
+@pytest.mark.packages
+def test_a_faulty_json_schema_is_refused_at_once():
     with pytest.raises(ui.ValidationError, match="not a JSON Schema"):
         ui.stream_text(ScriptedModel(), "hi", tools={"f": ui.Tool(input_schema={"type": "objekt"})})
