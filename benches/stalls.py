@@ -110,7 +110,8 @@ async def over_http(route, body, sent):
         await asyncio.sleep(0)
 
     pieces = [memoryview(body)[at : at + 65536] for at in range(0, len(body), 65536)][::-1]
-    stream = await route(await read_chat_request(Request({"type": "http", "headers": []}, receive)))
+    scope = {"type": "http", "headers": [], "endpoint": getattr(route, "__code__", None)}
+    stream = await route(await read_chat_request(Request(scope, receive)))
     await UIMessageStreamResponse(stream)({}, receive, send)
 
 
@@ -127,12 +128,17 @@ async def over_socket(serve, frame, sent):
     await serve(WebSocket({"type": "websocket", "headers": []}, messages.get, send))
 
 
+async def save(end):
+    """Reads the chat and then waits, as a write to a database does."""
+    await asyncio.sleep(0, end.messages)
+
+
 class Turn:
     """One turn of one chat. Each method is a route as the manual writes it."""
 
     def __init__(self, messages, model, tools):
         self.id, self.model, self.tools = uuid.uuid4().hex, model, tools
-        self.stored = as_json(messages[:-1]).encode()
+        self.history, self.stored = messages[:-1], as_json(messages[:-1]).encode()
         fields = {"type": "send", "requestId": "r", "id": self.id, "messages": messages}
         self.frame = as_json(fields)
         self.body, self.sent = self.frame.encode(), []
@@ -152,14 +158,14 @@ class Turn:
 
     async def stateless(self):
         async def route(body):
-            return self.reply(body.messages, ui.convert_to_model_messages, lambda end: end.messages)
+            return self.reply(body.messages, ui.convert_to_model_messages, save)
 
         await over_http(route, self.body, self.sent)
 
-    async def own_store(self):
+    async def own_store(self, as_objects):
         async def route(body):
-            messages = body.apply(self.stored, tools=self.tools)
-            return self.reply(messages, ui.convert_to_model_messages, lambda end: end.messages)
+            messages = body.apply(self.history if as_objects else self.stored, tools=self.tools)
+            return self.reply(messages, ui.convert_to_model_messages, save)
 
         await over_http(route, self.body, self.sent)
 
@@ -193,7 +199,8 @@ async def stalls_of(make_turn, databases):
 
     yield "Stateless, on `messages_json`", await of_turn(make_turn(), Turn.stateless_on_json)
     yield "Stateless, on `messages`", await of_turn(make_turn(), Turn.stateless)
-    yield "Own store, with `apply`", await of_turn(make_turn(), Turn.own_store)
+    yield "Own store, `apply` on objects", await of_turn(make_turn(), Turn.own_store, True)
+    yield "Own store, `apply` on JSON", await of_turn(make_turn(), Turn.own_store, False)
     for name, chats in databases.items():
         for label, route in ("`Chats`", Turn.chats), ("WebSocket", Turn.socket):
             await chats.put((turn := make_turn()).id, turn.stored, owner="me")

@@ -1,5 +1,6 @@
 """Checks what a browser sent, and lays it over the stored history."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
@@ -13,6 +14,8 @@ from uimessage.types import Messages, UIMessage
 
 Body: TypeAlias = bytes | bytearray | memoryview | str | Mapping[str, Any]
 
+_routes_that_read_messages: set[int | None] = set()
+
 
 class _MessagesField:
     """A field that may be given JSON, and makes objects of it only when it is read."""
@@ -24,7 +27,10 @@ class _MessagesField:
         if request is None:
             raise AttributeError("messages")  # Which tells `dataclass` that the field has no default.
         if isinstance(messages := _confirmed_messages(request), bytes):
-            messages = vars(request)["messages"] = build_for(request, _core.load_messages, messages)
+            fields = vars(request)
+            _routes_that_read_messages.add(fields.get("_route"))
+            built = fields.pop("_built_ahead", None) or build_for(request, _core.load_messages, messages)
+            messages = fields["messages"] = built
         return messages
 
 
@@ -72,6 +78,17 @@ class ChatRequest:
     def refusals(self) -> AbstractContextManager[None]:
         """Give a block in which a refusal of this request is raised as its web framework wants it."""
         return nullcontext()
+
+
+async def build_ahead(request: ChatRequest, route: object) -> None:
+    """Make the objects of a large request in a thread, so that reading `messages` does not stall the loop.
+
+    A route that passes the JSON on would pay for nothing, so this is only for one that has read them before.
+    """
+    fields = vars(request)
+    fields["_route"], json = id(route), fields["messages"]
+    if id(route) in _routes_that_read_messages and isinstance(json, bytes) and len(json) >= _core.LARGE_BYTES:
+        fields["_built_ahead"] = keep_with(request, await asyncio.to_thread(_core.load_in_slices, json))
 
 
 def _confirmed_messages(request: ChatRequest) -> list[UIMessage] | bytes:

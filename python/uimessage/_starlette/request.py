@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from uimessage import _core
-from uimessage._messages.request import ChatRequest, RequestOptions, parse_chat_request
+from uimessage._messages.request import ChatRequest, RequestOptions, build_ahead, parse_chat_request
 from uimessage._offloading import offload
 from uimessage._serving import exits
 from uimessage._starlette.origins import is_own_origin
@@ -68,7 +68,8 @@ async def read_chat_request(request: Request, **options: Unpack[RequestOptions])
         raise HTTPException(400, "body: the connection closed before its end") from error
     with _answered_with(400):
         parsed = await offload(size, lambda: parse_chat_request(b"".join(pieces), **options))
-    return _HTTPChatRequest(**vars(parsed))
+    await build_ahead(body := _HTTPChatRequest(**vars(parsed)), route=request.scope.get("endpoint"))
+    return body
 
 
 def _may_be_forged(request: Request) -> bool:
