@@ -74,6 +74,7 @@ class TransformedSource:
 
     async def _send(self, chunks: AsyncIterator[Any], scope: Scope, stack: AsyncExitStack) -> None:
         frames: dict[FrameType | None, int] = {}
+        stack.callback(frames.clear)  # A finished frame can lead back to this one, which makes a cycle.
         stack.push_async_callback(_close_idle, chunks)
         for index, transform in enumerate(self._transforms):
             try:
