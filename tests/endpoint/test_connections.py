@@ -102,6 +102,8 @@ async def ask():
 """
 ENDINGS = {
     "asyncio": "asyncio.run(ask())",
+    "dropped-as-the-loop-ends": "async def main():\n    global model\n    await ask()\n    del model\n"
+    "asyncio.run(main())",
     "uvloop": "import uvloop; uvloop.run(ask())",
     "stopped-loop": "loop = asyncio.new_event_loop(); loop.run_until_complete(ask())",
     "closed-loop": "loop = asyncio.new_event_loop(); loop.run_until_complete(ask()); loop.close()",

@@ -94,8 +94,9 @@ def _discard(sessions: _ByLoop, pid: int, loop: asyncio.AbstractEventLoop) -> No
             found.session.close().send(None)
     else:
         # A loop closes a generator that is dropped, so it only has to be dropped in the loop's thread.
+        # One that is ending would cut that short, so the delay leaves the generator to its orderly shutdown.
         with suppress(RuntimeError):
-            loop.call_soon_threadsafe([found].clear)
+            loop.call_soon_threadsafe(loop.call_later, 0.1, [found].clear)
 
 
 def _keep_forever(value: object) -> None:
