@@ -46,7 +46,7 @@ bench: build $(VENV)/group-bench benches/node_modules
 	$(BIN)/python benches/runtime.py
 	$(BIN)/python benches/transforms.py
 	$(BIN)/python benches/stalls.py
-	$(BIN)/python benches/gateway
+	$(BIN)/python benches/gateway --windows 5
 
 differential: build tests/node/node_modules
 	PYTHONPATH=tests $(BIN)/python tests/messages/reference.py 1000000
