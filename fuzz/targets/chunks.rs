@@ -16,7 +16,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut sequencer = Sequencer::new(begin().unwrap_or_default(), options);
     let mut wire = String::new();
     for line in text.lines() {
-        let producer = line.len() as u64 % 2;
+        // With one producer's reset, the saved message may rightly differ from the client's.
+        let authors = if line.len() % 2 == 0 { [0, 1] } else { [1, 0] };
         let _ = Chunk::parse(line, |chunk| {
             // What a step says of late results is saved for the model, and an old client is not sent it.
             let chunk = match chunk.kind() {
@@ -25,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
                 }
                 _ => chunk,
             };
-            sequencer.send(producer, chunk, &mut wire).map(drop)
+            sequencer.send(&authors, chunk, &mut wire).map(drop)
         });
     }
 

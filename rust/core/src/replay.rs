@@ -7,12 +7,12 @@ pub mod follow;
 
 use foldhash::HashSet;
 
-use crate::assemble::Assembler;
+use crate::assemble::{Assembler, Survivor};
 use crate::chunk::{Chunk, ChunkType, Fields};
-use crate::json::Value;
+use crate::json::{Document, Value};
 use crate::messages::DENIED;
 use crate::schema::message::{STEP, is_tool};
-use crate::stream::{OldClient, Options, Sequencer};
+use crate::stream::{CURRENT, OldClient, Options, Sequencer};
 use crate::{Result, object};
 
 pub struct Replay {
@@ -36,7 +36,8 @@ impl Replay {
         let (mut sequencer, mut opening) = (Sequencer::new(Assembler::new(id), options), String::new());
         for chunk in &rebuilder.chunks {
             // A stored part that this client would fail on is left out, so that the rest arrives.
-            let _ = Chunk::parse(&chunk.to_json()?, |chunk| sequencer.send(0, chunk, &mut opening).map(drop));
+            let _ =
+                Chunk::parse(&chunk.to_json()?, |chunk| sequencer.send(&[0], chunk, &mut opening).map(drop));
         }
         Ok(Self { opening, denied: rebuilder.denied })
     }
@@ -59,6 +60,18 @@ impl Replay {
     }
 }
 
+/// Appends the events that give a client these parts again.
+pub fn resend(parts: &[Survivor], out: &mut String) -> Result<()> {
+    for (index, Survivor { json, open_id }) in parts.iter().enumerate() {
+        let document = Document::parse(json)?;
+        let part = document.value();
+        let mut rebuilder = Rebuilder::new(CURRENT.into());
+        rebuilder.part(&open_id.iter().fold(part, |part, id| part.with("id", id.clone())), index)?;
+        rebuilder.write(out)?;
+    }
+    Ok(())
+}
+
 struct Rebuilder<'a> {
     client_version: i64,
     chunks: Vec<Fields<'a>>,
@@ -70,6 +83,13 @@ struct Rebuilder<'a> {
 impl<'a> Rebuilder<'a> {
     fn new(client_version: i64) -> Self {
         Self { client_version, chunks: Vec::new(), denied: HashSet::default(), step: Value::Absent }
+    }
+
+    fn write(&self, events: &mut String) -> Result<()> {
+        for chunk in &self.chunks {
+            events.extend(["data: ", &chunk.to_json()?, "\n\n"]);
+        }
+        Ok(())
     }
 
     fn finish_step(&mut self) {

@@ -5,6 +5,7 @@
 mod index;
 mod metadata;
 mod part;
+mod reset;
 #[cfg(test)]
 mod tests;
 mod tool;
@@ -14,6 +15,7 @@ use foldhash::HashMap;
 use self::index::{Index, Latest};
 use self::metadata::Metadata;
 use self::part::{Part, Slot};
+pub use self::reset::Survivor;
 use crate::chunk::{Chunk, ChunkType, Delta, Fields, Lane};
 use crate::error::excerpt;
 use crate::json::{Source, Value, close_list, string};
@@ -21,6 +23,7 @@ use crate::messages::upgrade;
 use crate::schema::Rule::Text;
 use crate::schema::message::{PARTS, ROLE, is_tool};
 use crate::schema::{self, optional};
+use crate::stream::Producer;
 use crate::{Error, Place, Result};
 
 #[derive(Clone, Default)]
@@ -42,6 +45,8 @@ pub struct Assembler {
     calls: Index,
     approvals: Index,
     data: Index,
+    /// Who writes the next parts.
+    author: Producer,
     /// Ticks at each change to the message.
     clock: u64,
     has_chunks: bool,
@@ -258,21 +263,17 @@ impl Assembler {
         running.is_set() || late.is_set()
     }
 
-    fn reset_step(&mut self) -> bool {
-        (self.open_text, self.open_reasoning, self.inputs) = Default::default();
-        let removed = self.parts.split_off(self.step);
-        for (position, part) in (self.step..self.step + removed.len()).zip(&removed).rev() {
-            self.each_index(part, |index, id| index.remove(&id, position));
-        }
-        !removed.is_empty()
-    }
-
     fn new_buffer(&mut self, body: String) -> usize {
         self.buffers.push(body);
         self.buffers.len() - 1
     }
 
-    fn push(&mut self, part: Part) -> usize {
+    fn push(&mut self, mut part: Part) -> usize {
+        part.author = self.author;
+        self.place(part)
+    }
+
+    fn place(&mut self, part: Part) -> usize {
         let position = self.parts.len();
         self.each_index(&part, |index, id| index.insert(id, position));
         if is_step_start(&part) {

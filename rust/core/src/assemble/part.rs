@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::chunk::Fields;
 use crate::json::{Document, close_list, partial, string};
+use crate::stream::Producer;
 
 #[derive(Clone)]
 pub(super) enum Slot {
@@ -23,6 +24,7 @@ pub(super) struct Part {
     pub revision: u64,
     /// The clock at the last change other than more text.
     pub edited: u64,
+    pub author: Producer,
 }
 
 impl Part {

@@ -21,6 +21,7 @@ use crate::error::excerpt;
 use crate::json::{Value, string};
 use crate::schema::ToolState;
 use crate::schema::message::is_tool;
+use crate::stream::Producer;
 use crate::{Error, Result, object};
 
 /// A call whose input may still get deltas.
@@ -31,6 +32,12 @@ pub(super) struct StreamedInput {
     header: Part,
     /// The part that the last delta went to, and its revision after that.
     last: Option<(usize, u64)>,
+}
+
+impl StreamedInput {
+    pub fn author(&self) -> Producer {
+        self.header.author
+    }
 }
 
 const HEADER: &[&str] = &["type", "toolName", "toolCallId", "title", "toolMetadata", "inputEncoding"];
@@ -134,7 +141,8 @@ impl Assembler {
         let position = found.unwrap_or_else(|| {
             let mut part = Part::default();
             part.update_from(header, &HEADER[..3]);
-            self.push(part)
+            part.author = header.author;
+            self.place(part)
         });
         enter(self.edit(position), state).update_from(header, HEADER);
         position
@@ -146,6 +154,7 @@ impl Assembler {
         let known = self.is_dynamic_call(&id.str(), true).filter(|_| failed);
         let dynamic = known.unwrap_or_else(|| chunk.get("dynamic").is_true());
         let mut header = Part::default();
+        header.author = self.author;
         match dynamic {
             true => header.set("type", "dynamic-tool").set("toolName", name),
             false => header.set("type", format!("tool-{}", name.str())),
@@ -204,7 +213,8 @@ impl Assembler {
         match input.last {
             // Nothing has touched the part since the last delta, so only its length changes.
             Some((position, revision))
-                if position >= self.step && self.parts[position].revision == revision =>
+                if position >= self.step
+                    && self.parts.get(position).is_some_and(|part| part.revision == revision) =>
             {
                 self.clock += 1;
                 input.last = Some((position, self.clock));

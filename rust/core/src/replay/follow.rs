@@ -64,9 +64,7 @@ impl Follower {
         out.finish_step();
 
         let mut events = String::new();
-        for chunk in &out.chunks {
-            events.extend(["data: ", &chunk.to_json()?, "\n\n"]);
-        }
+        out.write(&mut events)?;
         let now_shown = saved.with("parts", parts).to_json()?;
         drop((out, shown, before));
         (self.shown, self.is_started) = (now_shown, true);

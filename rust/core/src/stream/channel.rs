@@ -90,7 +90,8 @@ pub struct Channel {
     has_transcripts: bool,
     /// The callbacks that are waiting to be taken, oldest first.
     due: VecDeque<(ScopeId, Due)>,
-    producers: Producer,
+    /// The scope of each producer. The first of a scope is its writer, and the others are its sources.
+    producers: Vec<Option<ScopeId>>,
     limits: Limits,
     /// The option that sets the limit on the reply's bytes.
     limit_name: &'static str,
@@ -112,7 +113,7 @@ impl Channel {
             scopes: vec![Scope { steps, needs_checkpoints: needs.checkpoints, ..Scope::default() }],
             due: VecDeque::new(),
             nested_ids: HashSet::default(),
-            producers: 0,
+            producers: vec![None],
             limits,
             limit_name: "max_reply_bytes",
             continued: continues.then(|| message.message()),
@@ -148,8 +149,17 @@ impl Channel {
 
     /// A way in for one more producer.
     pub fn inlet(&mut self, scope: ScopeId) -> Inlet {
-        self.producers += 1;
-        Inlet { scope, producer: self.producers }
+        self.producers.push(Some(scope));
+        Inlet { scope, producer: self.producers.len() - 1 }
+    }
+
+    /// A producer, and then all that it has merged.
+    fn with_merged(&self, inlet: Inlet) -> Vec<Producer> {
+        let is_writer = !self.producers[..inlet.producer].contains(&Some(inlet.scope));
+        let is_within = |scope| self.lineage(scope).any(|around| around == inlet.scope);
+        let later = inlet.producer + 1..self.producers.len();
+        let merged = later.filter(|&other| is_writer && self.producers[other].is_some_and(is_within));
+        std::iter::once(inlet.producer).chain(merged).collect()
     }
 
     /// Checks a chunk of about `size` bytes, and sends it. A chunk that is refused changes nothing.
@@ -178,7 +188,11 @@ impl Channel {
             Chunk::Other(kind, fields) => self.force_other(inlet, kind, fields),
             Chunk::Delta(mut delta) => {
                 self.sequencer.send_delta(inlet.producer, &mut delta, &mut self.outbox.events)?;
-                if self.has_transcripts { self.transcribe(inlet.scope, &Chunk::Delta(delta)) } else { Ok(()) }
+                if self.has_transcripts {
+                    self.transcribe(inlet.scope, &[], &Chunk::Delta(delta))
+                } else {
+                    Ok(())
+                }
             }
         }
     }
@@ -195,8 +209,9 @@ impl Channel {
         }
         // An old client may not be sent the reason.
         let reason = fields.get("finishReason").text().map(String::from);
-        let sent =
-            self.sequencer.send(inlet.producer, Chunk::Other(kind, fields), &mut self.outbox.events)?;
+        let authors =
+            if kind == ChunkType::ResetStep { &self.with_merged(inlet)[..] } else { &[inlet.producer] };
+        let sent = self.sequencer.send(authors, Chunk::Other(kind, fields), &mut self.outbox.events)?;
         let Some(chunk @ Chunk::Other(kind, fields)) = &sent else { return Ok(()) };
         if let Some(owner) = self.calls.note(*kind, fields, inlet) {
             self.ask_for_checkpoints(owner);
@@ -210,11 +225,11 @@ impl Channel {
             }
             Ok(())
         })?;
-        self.transcribe(inlet.scope, chunk)
+        self.transcribe(inlet.scope, authors, chunk)
     }
 
     /// Gives a chunk that was accepted to the transcripts of its scope, and of the scopes around that.
-    fn transcribe(&mut self, from: ScopeId, chunk: &Chunk<'_>) -> Result<()> {
+    fn transcribe(&mut self, from: ScopeId, authors: &[Producer], chunk: &Chunk<'_>) -> Result<()> {
         let mut due = std::mem::take(&mut self.due);
         let result = self.each_in_lineage(from, |id, scope| {
             let renamed = match (chunk, &scope.own_id) {
@@ -227,7 +242,7 @@ impl Channel {
                 (scope.steps.is_some() && chunk.kind() == ChunkType::FinishStep).then_some((id, Due::Step)),
             );
             let mut transcripts = scope.message.iter_mut().chain(&mut scope.steps);
-            transcripts.try_for_each(|transcript| transcript.push(renamed.as_ref().unwrap_or(chunk)))
+            transcripts.try_for_each(|transcript| transcript.push(authors, renamed.as_ref().unwrap_or(chunk)))
         });
         self.due = due;
         result
@@ -360,7 +375,7 @@ impl Channel {
     /// Adds to the message a call that the reader already has, so that its result has a place.
     pub fn carry(&mut self, call: Chunk<'_>) -> Result<()> {
         self.sequencer.add_unsent(&call)?;
-        self.transcribe(0, &call)
+        self.transcribe(0, &[], &call)
     }
 
     /// Closes the open calls of a scope, and of those merged into it.

@@ -51,6 +51,13 @@ impl OpenIds {
         self.owners.insert((lane, on_wire), producer);
     }
 
+    /// Notes every part of these producers as closed.
+    pub fn close_all(&mut self, producers: &[Producer]) {
+        self.owners.retain(|_, owner| !producers.contains(owner));
+        self.renamed.retain(|(owner, ..), _| !producers.contains(owner));
+        self.invented.retain(|key| self.owners.contains_key(key));
+    }
+
     /// Notes a part as closed.
     pub fn close(&mut self, producer: Producer, lane: Lane, id: &str) {
         let alias = self.renamed.remove(&(producer, lane, id.to_owned()));

@@ -1,6 +1,7 @@
 //! One reply on its way to a client, from the chunks of several producers to the bytes that are sent.
 //!
-//! What is sent is exactly what was assembled, so the saved message is the one that the browser shows.
+//! What is sent is what was assembled, so the saved message is the one that the browser shows. The one exception
+//! is a reset that the protocol cannot express (`assemble/reset.rs`).
 
 mod calls;
 mod channel;
@@ -12,8 +13,8 @@ mod transcript;
 
 pub use self::calls::{CalledTool, CloseCause, Executor, STOPPED, pending_calls};
 pub use self::channel::{Channel, Draft, Due, Ending, Inlet, Limits, Needs, ScopeId};
-pub use self::clients::OldClient;
+pub use self::clients::{CURRENT, OldClient};
 pub use self::sequencer::{Options, Sequencer};
 
 /// Tells apart the writers and the merged sources of one stream.
-pub type Producer = u64;
+pub type Producer = usize;

@@ -6,6 +6,7 @@ use super::ids::OpenIds;
 use super::{OldClient, Producer};
 use crate::assemble::Assembler;
 use crate::chunk::{Chunk, ChunkType, Delta, Fields, Lane};
+use crate::replay::resend;
 use crate::{Result, object};
 
 #[derive(Default)]
@@ -33,19 +34,20 @@ impl Sequencer {
     /// Checks a chunk's order, and appends to `out` the events to send for it. Gives the chunk as it was
     /// assembled, or `None` if the client gets nothing in its place.
     ///
-    /// Only the assembler and an old client can refuse a chunk, so everything else changes after them.
+    /// The first of the `authors` sends it, and a reset takes back the parts of them all. Only the assembler and
+    /// an old client can refuse a chunk, so everything else changes after them.
     #[inline]
     pub fn send<'a>(
         &mut self,
-        producer: Producer,
+        authors: &[Producer],
         chunk: Chunk<'a>,
         out: &mut String,
     ) -> Result<Option<Chunk<'a>>> {
         match chunk {
             Chunk::Delta(mut delta) => {
-                self.send_delta(producer, &mut delta, out).map(|()| Some(Chunk::Delta(delta)))
+                self.send_delta(authors[0], &mut delta, out).map(|()| Some(Chunk::Delta(delta)))
             }
-            Chunk::Other(kind, fields) => self.send_other(producer, kind, fields, out),
+            Chunk::Other(kind, fields) => self.send_other(authors, kind, fields, out),
         }
     }
 
@@ -62,12 +64,13 @@ impl Sequencer {
 
     fn send_other<'a>(
         &mut self,
-        producer: Producer,
+        authors: &[Producer],
         kind: ChunkType,
         given: Fields<'a>,
         out: &mut String,
     ) -> Result<Option<Chunk<'a>>> {
         use ChunkType::*;
+        let producer = authors[0];
         let lane = if matches!(kind, TextStart | TextEnd) { Lane::Text } else { Lane::Reasoning };
         let own = given.get("id");
         let own = own.str();
@@ -88,7 +91,11 @@ impl Sequencer {
             None => Some(Chunk::Other(kind, fields)),
         };
         if let Some(chunk) = &chunk {
-            self.assembler.add(chunk)?;
+            if let Some(start) = self.assembler.shared_step(authors, chunk) {
+                self.reset_shared_step(start, authors, chunk, out)?;
+                return Ok(Some(Chunk::Other(kind, given)));
+            }
+            self.assembler.add_by(authors, chunk)?;
             self.start(chunk.kind(), out)?;
         }
 
@@ -109,6 +116,24 @@ impl Sequencer {
         Ok(chunk)
     }
 
+    /// Takes back one producer's parts. The client loses the whole step, and so gets the others' parts again.
+    ///
+    /// Where that cannot be done, it is sent nothing, and shows the parts until it loads the saved message.
+    fn reset_shared_step(
+        &mut self,
+        start: usize,
+        authors: &[Producer],
+        reset: &Chunk<'_>,
+        out: &mut String,
+    ) -> Result<()> {
+        if let Some(survivors) = self.assembler.survivors(start, authors) {
+            reset.encode(out)?;
+            resend(&survivors, out)?;
+        }
+        self.ids.close_all(authors);
+        self.assembler.add_by(authors, reset)
+    }
+
     /// Sends the `start` that must come before the first chunk.
     #[inline(always)]
     fn start(&mut self, kind: ChunkType, out: &mut String) -> Result<()> {
@@ -125,7 +150,7 @@ impl Sequencer {
 
     /// Adds a chunk to the message alone.
     pub fn add_unsent(&mut self, chunk: &Chunk<'_>) -> Result<()> {
-        self.assembler.add(chunk).map(drop)
+        self.assembler.add_by(&[], chunk)
     }
 
     pub fn assembler(&self) -> &Assembler {
@@ -155,8 +180,10 @@ mod tests {
     fn sent(options: Options, chunks: &[(Producer, Value)]) -> (Vec<Value>, Value) {
         let (mut sequencer, mut wire) = (Sequencer::new(Assembler::new("ours"), options), String::new());
         for (producer, chunk) in chunks {
-            Chunk::parse(&chunk.to_string(), |chunk| sequencer.send(*producer, chunk, &mut wire).map(drop))
-                .unwrap();
+            Chunk::parse(&chunk.to_string(), |chunk| {
+                sequencer.send(&[*producer], chunk, &mut wire).map(drop)
+            })
+            .unwrap();
         }
         let events = wire.split_terminator("\n\n").map(|event| serde_json::from_str(&event[6..]).unwrap());
         (events.collect(), serde_json::from_str(&sequencer.assembler().message()).unwrap())

@@ -1,8 +1,10 @@
 //! A message that follows some of a stream's chunks, for a callback.
 //!
 //! Chunks wait as the text of their events, and are assembled when the message is asked for. So a burst of
-//! steps costs its own size, and not a copy of the message for each.
+//! steps costs its own size, and not a copy of the message for each. Before its `data: `, an event has the
+//! numbers of its authors, each with a space after it. A delta needs none.
 
+use super::Producer;
 use crate::Result;
 use crate::assemble::Assembler;
 use crate::chunk::{Chunk, ChunkType};
@@ -19,7 +21,8 @@ impl Transcript {
         Self { assembler, backlog: String::new(), position: 0 }
     }
 
-    pub fn push(&mut self, chunk: &Chunk<'_>) -> Result<()> {
+    pub fn push(&mut self, authors: &[Producer], chunk: &Chunk<'_>) -> Result<()> {
+        self.backlog.extend(authors.iter().map(|author| format!("{author} ")));
         chunk.encode(&mut self.backlog)
     }
 
@@ -27,9 +30,11 @@ impl Transcript {
     pub fn next_step(&mut self) -> &Assembler {
         for event in self.backlog[self.position..].split_terminator("\n\n") {
             self.position += event.len() + 2;
-            let kind = Chunk::parse(&event["data: ".len()..], |chunk| {
+            let (authors, json) = event.split_at(event.bytes().take_while(|&byte| byte != b'd').count());
+            let authors: Vec<Producer> = authors.split(' ').flat_map(str::parse).collect();
+            let kind = Chunk::parse(&json["data: ".len()..], |chunk| {
                 // A chunk about a part that another scope made has no place in this message.
-                let _ = self.assembler.add(&chunk);
+                let _ = self.assembler.add_by(&authors, &chunk);
                 Ok(chunk.kind())
             });
             if matches!(kind, Ok(ChunkType::FinishStep)) {
