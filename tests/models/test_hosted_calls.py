@@ -174,6 +174,6 @@ def test_an_ordinary_call_has_no_seals_or_blobs_and_one_order_of_keys():
     assert "c2VhbGVk" not in json.dumps(request("google", reply, user()))
 
 
-def test_a_long_input_and_output_are_cut():
+def test_a_long_input_and_output_go_whole():
     reply = assistant(hosted(input={"q": "é " * 9999}, output="🚀" * 9999))
-    assert exchanges(reply) == [("look", {"q": "é " * 1000 + "…"}, "🚀" * 4000 + "…")]
+    assert exchanges(reply) == [("look", {"q": "é " * 9999}, "🚀" * 9999)]

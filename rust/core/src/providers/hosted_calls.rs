@@ -23,10 +23,6 @@ use crate::object;
 use crate::stack::deeper;
 use crate::stream::STOPPED;
 
-/// The most characters that an ordinary call has of a hosted one's input and output.
-const INPUT_LIMIT: usize = 2000;
-const OUTPUT_LIMIT: usize = 4000;
-
 /// A run of this many characters of base64 is taken for a blob.
 const BLOB_LENGTH: usize = 200;
 
@@ -147,7 +143,7 @@ fn as_ordinary<S: Source>(mut call: Part<S>, result: &Part<S>, goes_on: bool) ->
     };
     let mut result = result.clone();
     result.value = head("tool-result").with("output", output);
-    let input = input.entries().map(|(key, value)| (key, shortened(&value))).collect::<Value<S>>();
+    let input = input.entries().map(|(key, value)| (key, readable(&value))).collect::<Value<S>>();
     call.value = head("tool-call").with("input", input);
     call.text_input = None;
     Some((call, result))
@@ -172,18 +168,18 @@ fn error_text<S: Source>(error: &Value<S>) -> Option<String> {
         _ if text == INTERRUPTED || text == STOPPED => None,
         Ok(error) if matches!(&*error.value().get("status").str(), "searching" | "in_progress") => None,
         Ok(error) => Some(shown(&unsealed(&error.value()))),
-        Err(_) => Some(shorten(&text, OUTPUT_LIMIT)),
+        Err(_) => Some(without_blobs(&text)),
     }
 }
 
 /// An output as text with no blobs. One that JSON cannot hold must not fail the turn.
 fn shown<S: Source>(value: &Value<S>) -> String {
     let text = if value.kind() == Kind::String { Ok(value.clone()) } else { json_text(value) };
-    text.map_or_else(|_| "…".into(), |text| shorten(&text.str(), OUTPUT_LIMIT))
+    text.map_or_else(|_| "…".into(), |text| without_blobs(&text.str()))
 }
 
-fn shortened<S: Source>(value: &Value<S>) -> Value<S> {
-    value.text().map_or_else(|| value.clone(), |text| shorten(&text, INPUT_LIMIT).into())
+fn readable<S: Source>(value: &Value<S>) -> Value<S> {
+    value.text().map_or_else(|| value.clone(), |text| without_blobs(&text).into())
 }
 
 fn is_seal(key: &str) -> bool {
@@ -202,22 +198,13 @@ fn unsealed<S: Source>(value: &Value<S>) -> Value<S> {
     }
 }
 
-/// The first `limit` characters of the text, once its blobs are out.
-fn shorten(text: &str, limit: usize) -> String {
-    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=_-".contains(byte);
-    let (mut short, mut rest, mut left) = (String::new(), text, limit);
-    while let Some(first) = rest.chars().next() {
-        let run = rest.bytes().take_while(is_base64).count();
-        let (piece, after) = rest.split_at(run.max(first.len_utf8()));
-        let is_blob = run >= BLOB_LENGTH && piece.bytes().any(|byte| byte.is_ascii_alphabetic());
-        for char in if is_blob { "<binary data>" } else { piece }.chars() {
-            if left == 0 {
-                return short + "…";
-            }
-            short.push(char);
-            left -= 1;
-        }
-        rest = after;
+fn without_blobs(text: &str) -> String {
+    let is_base64 = |char: char| char.is_ascii_alphanumeric() || "+/=_-".contains(char);
+    let mut kept = String::with_capacity(text.len());
+    for piece in text.split_inclusive(|char| !is_base64(char)) {
+        let run = piece.trim_end_matches(|char| !is_base64(char));
+        let is_blob = run.len() >= BLOB_LENGTH && run.bytes().any(|byte| byte.is_ascii_alphabetic());
+        kept.extend([if is_blob { "<binary data>" } else { run }, &piece[run.len()..]]);
     }
-    short
+    kept
 }
