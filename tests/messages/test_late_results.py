@@ -56,6 +56,13 @@ def test_a_restored_reply_converts_to_the_same():
     assert ui.convert_to_model_messages(ui.to_ui_messages(converted)) == converted
 
 
+def test_restoring_keeps_both_results_when_the_user_speaks_between_them():
+    question, called, running, *rest = ui.convert_to_model_messages([user(), REPLY])
+    restored = ui.to_ui_messages([question, called, running, question, *rest])
+    step, part = ui.validate_ui_messages(restored)[1]["parts"]
+    assert (step, part["output"]) == (REPLY["parts"][0], "built")
+
+
 def test_a_follower_is_told_what_each_save_adds_to_a_step():
     follower = _core.Follower(b"[]", 7)
     saves = [assistant(STEP, call(output="built")), REPLY | {"parts": [*REPLY["parts"][:2], STEP]}, REPLY]

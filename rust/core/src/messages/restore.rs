@@ -135,21 +135,20 @@ impl<S: Source> History<S> {
         Slot::Step(self.steps.len() - 1)
     }
 
-    /// Moves a call's first result to its step, since a later message has brought another. Only one UI message
-    /// can say so, and in a later one the result just replaces it.
+    /// Moves a call's first result to its step, since a later message has brought another. Only a step of the
+    /// same UI message can say when that came.
     fn note_late_result(&mut self, call: usize) {
         let Some(acknowledgement) = self.calls[call].take_acknowledgement(self.count) else { return };
         let step = self.calls[call].step;
         let message = self.steps[step].message;
-        if message + 1 < self.messages.len() {
-            return;
+        if message + 1 == self.messages.len() {
+            if step + 1 == self.steps.len() {
+                let slot = self.new_step(message);
+                self.messages[message].1.push(slot);
+            }
+            let last = self.steps.len() - 1;
+            self.steps[last].late_ids.push(acknowledgement.get("toolCallId"));
         }
-        if step + 1 == self.steps.len() {
-            let slot = self.new_step(message);
-            self.messages[message].1.push(slot);
-        }
-        let last = self.steps.len() - 1;
-        self.steps[last].late_ids.push(acknowledgement.get("toolCallId"));
         self.steps[step].acknowledgements.push(acknowledgement);
     }
 
