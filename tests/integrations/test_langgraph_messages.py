@@ -16,7 +16,7 @@ from chat import assistant, kinds, until, user
 from integrations.graphs import FakeModel, agent, reply
 from integrations.test_langgraph import chain, decided, every_wiring, states, turn, weather
 from models.wire import calls_of, finish
-from streams.wirings import Turn
+from streams.wirings import Turn, passed_on, slowed
 from uimessage.testing import Call, Reasoning
 
 pytestmark = pytest.mark.packages
@@ -25,8 +25,20 @@ OSLO = Call("weather", {"city": "Oslo"}, "c")
 AGAIN = user() | {"id": "u2"}
 
 
+every_client = pytest.mark.parametrize("version", [5, 6, 7])
+
+
 def outline(end):
-    return [part.get("text") or part["type"] for part in end.response_message["parts"]]
+    return outline_of(end.response_message)
+
+
+def outline_of(message):
+    return [part.get("text") or part["type"] for part in message["parts"]]
+
+
+def said(end):
+    """The outline without steps and data, whose order depends on when the client can be sent a message."""
+    return [each for each in outline(end) if not each.startswith(("step-", "data-"))]
 
 
 def speaking(*replies):
@@ -61,20 +73,36 @@ async def test_a_routers_words_are_taken_back_and_its_data_and_cost_stay(wiring)
     assert ([step.text for step in result.steps], result.usage.total_tokens) == (["One two."], 30)
 
 
-async def test_a_step_that_other_code_has_written_to_is_not_taken_back():
+@pytest.mark.parametrize("carry", [lambda chunks: chunks, passed_on, slowed, ui.smooth(0.001)])
+@pytest.mark.parametrize(
+    ("written", "reaches_page"),
+    [
+        ([{"type": "data-own", "data": 1}], True),
+        ([{"type": "text-start", "id": "0"}, {"type": "text-delta", "id": "0", "delta": "Own."}], True),
+        ([{"type": "start-step"}, {"type": "data-own", "data": 1}], False),
+        ([{"type": "tool-input-available", "toolCallId": "o", "toolName": "own", "input": {}}], False),
+    ],
+)
+async def test_a_routers_words_are_taken_back_and_what_other_code_wrote_stays(carry, written, reaches_page):
     ends, seen = [], []
 
     def execute(writer):
         async def route(state):
             await asking("Left.")(state)
-            await until(lambda: "data-asked" in seen)
-            writer.write({"type": "data-own", "data": 1})
+            await until(lambda: "data-asked" in kinds(seen))
+            for chunk in written:
+                writer.write(chunk)
 
-        writer.merge(reply(chain(route, speaking("Cold.")), [user()]))
+        writer.merge(carry(reply(chain(route, speaking("Cold.")), [user()])))
 
     async for chunk in ui.create_ui_message_stream(execute, on_end=ends.append):
-        seen.append(chunk["type"])
-    assert outline(ends[0])[-3:] == ["data-own", "step-start", "Cold."]
+        seen.append(chunk)
+    own = outline_of(ui.assemble(written))
+    assert outline(ends[0]) == ["step-start", *own, "data-asked", "Cold."]
+    assert (ui.assemble(seen) == ends[0].response_message, kinds(seen).count("tool-input-available") < 2) == (
+        reaches_page,
+        True,
+    )
 
 
 async def test_a_message_that_streams_under_another_id_is_shown_once():
@@ -157,12 +185,14 @@ async def test_an_edit_of_an_old_message_is_not_new(edit):
         (lambda last: [last], "A secret."),
     ],
 )
-async def test_a_later_node_may_change_the_last_message(change, expected):
+@every_client
+async def test_a_later_node_may_change_the_last_message(change, expected, version):
     graph = chain(speaking("A secret."), lambda state: {"messages": change(state["messages"][-1])})
-    assert outline(await turn(graph, [user()])) == ["step-start", expected]
+    chunks, end = await finish(reply(graph, [user()]), client_version=version)
+    assert (outline(end), ui.assemble(chunks)) == (["step-start", expected], end.response_message)
 
 
-@pytest.mark.parametrize("version", [5, 6, 7])
+@every_client
 async def test_a_message_that_its_node_builds_anew_is_shown_once(version):
     async def speak(_):
         return {"messages": [AIMessage((await FakeModel(replies=["One two."]).ainvoke("Go.")).text)]}
@@ -171,9 +201,58 @@ async def test_a_message_that_its_node_builds_anew_is_shown_once(version):
     assert (outline(end), kinds(chunks).count("text-delta")) == (["step-start", "One two."], 2)
 
 
-async def test_an_old_client_keeps_what_has_streamed_and_gets_the_answer():
-    _, end = await finish(reply(chain(asking("Left."), speaking("Cold.")), [user()]), client_version=6)
-    assert (end.outcome.status, outline(end)[-2:]) == ("completed", ["step-start", "Cold."])
+@every_wiring
+async def test_an_old_client_is_sent_only_what_the_graph_keeps(wiring):
+    answer = speaking(["It is", ConnectionError()], "Cold.")
+    graph = StateGraph(MessagesState).add_sequence([asking("Left.")]).add_edge(START, "ask")
+    graph.add_node(answer, retry_policy=RetryPolicy(initial_interval=0, jitter=False)).add_edge(
+        "ask", "speak"
+    )
+    running = await Turn(wiring).start(reply(graph.compile(), [user()]), [user()], client_version=6)
+    end = await running.end()
+    assert (said(end), running.shown_message()) == (["Cold."], end.response_message)
+
+
+@pytest.mark.parametrize("version", [5, 6])
+async def test_an_old_client_is_streamed_a_call_that_is_tagged_as_an_answer(version):
+    seen = []
+
+    async def speak(state):
+        model = FakeModel(replies=["One two."], tags=["uimessage:answer"])
+        answer = await model.ainvoke(state["messages"])
+        await until(lambda: kinds(seen).count("text-delta") == 3)
+        return {"messages": [answer]}
+
+    result = reply(chain(speaking("First."), asking("Left."), speak), [user()])
+    async for chunk in ui.to_ui_message_stream(result, client_version=version):
+        seen.append(chunk)
+    assert [chunk["delta"] for chunk in seen if "delta" in chunk] == ["First.", "One", " two."]
+
+
+async def test_an_old_client_gets_the_last_message_when_a_later_node_fails():
+    _, end = await finish(reply(chain(speaking("Cold."), asking([ValueError()])), [user()]), client_version=6)
+    assert (end.outcome.status, said(end)) == ("failed", ["Cold."])
+
+
+@pytest.mark.parametrize(
+    ("kept", "expected"), [(slice(None), ["Wait.", "tool-look", "Cold."]), (slice(-1, None), ["Cold."])]
+)
+async def test_a_subgraphs_call_is_on_record_while_an_old_client_waits_for_it(kept, expected):
+    saves, at_the_call = [], []
+
+    async def look():
+        """Look."""
+        await until(lambda: saves)
+        at_the_call.append(saves[-1])
+
+    inner = agent(FakeModel(replies=[["Wait.", Call("look", {}, "c")], "Cold."]), look)
+
+    async def delegate(state):
+        return {"messages": (await inner.ainvoke(state))["messages"][kept]}
+
+    result = reply(chain(delegate, lambda _: 1 / 0), [user()], subgraphs=True)
+    _, end = await finish(result, client_version=6, on_checkpoint=saves.append)
+    assert (outline(at_the_call[0]), said(end)) == (["tool-look"], expected)
 
 
 @pytest.mark.parametrize("version", [6, 7])
@@ -208,7 +287,7 @@ async def test_a_call_does_not_wait_for_a_parallel_message(version):
     _, end = await finish(reply(graph.compile(), [user()], subgraphs=True), client_version=version)
     texts = [part["text"] for part in end.response_message["parts"] if "text" in part]
     assert (end.outcome.error, states(end)) == (None, [("act", "output-available")])
-    assert sorted(texts) == (["Done.", "One two."] if version == 7 else [" two.", "Done.", "One"])
+    assert sorted(texts) == ["Done.", "One two."]
 
 
 @pytest.mark.parametrize("version", [6, 7])
@@ -288,15 +367,15 @@ async def test_a_tools_blocks_go_back_as_blocks():
 
 
 @pytest.mark.parametrize(
-    ("said", "reason"),
+    ("metadata", "reason"),
     [
         ({"stopReason": "max_tokens"}, "length"),
         ({"finish_reason": "SAFETY"}, "content-filter"),
         ({"incomplete_details": {"reason": "max_output_tokens"}}, "length"),
     ],
 )
-async def test_a_providers_finish_reason_is_read_as_in_its_own_format(said, reason):
-    end, _ = await there_and_back("It is", {"response_metadata": said})
+async def test_a_providers_finish_reason_is_read_as_in_its_own_format(metadata, reason):
+    end, _ = await there_and_back("It is", {"response_metadata": metadata})
     assert end.finish_reason == reason
 
 

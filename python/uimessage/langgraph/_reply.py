@@ -38,6 +38,8 @@ from uimessage.types import FinishReason
 NOT_RESUMED = "The graph was not waiting for this approval, or gave no result. The tool may have run."
 PAUSED = "interrupt_before and interrupt_after cannot ask the user about a call; use interrupt() instead"
 
+ANSWER_TAG = "uimessage:answer"
+
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -76,8 +78,8 @@ class _GraphReply:
         self._undecided: set[str] = set()
         """The approvals that an earlier reply asked for, and that have no decision yet."""
         self._is_paused = False
-        self._revision = relay.scope.inlet.channel.revision
-        """That of the reply when the last event had been sent."""
+        self._unshown_calls: dict[str, GraphMessage] = {}
+        """The calls that are running while an old client waits for their message, by made-up ids."""
 
     async def run(self, events: AsyncIterable[Any]) -> FinishReason:
         try:
@@ -85,25 +87,21 @@ class _GraphReply:
             await self._save_calls([*self._carried])
             async with iterating(events) as iterator:
                 async for event in iterator:
-                    self._notice_other_writers()
                     await self._add(*_unpack(event))
-                    self._revision = self._scope.inlet.channel.revision
                     if self._scope.inlet.is_behind:
                         await self._scope.drain()
-            self._notice_other_writers()
             if not self._has_updates:
                 await self._add_update((), {"": [*map(_whole, self._emitted.values())]})
             return self._finish()
         except Exception:
             with suppress(_core.LimitError):
+                if not self._steps.can_reset:
+                    self._arrange(is_last=True)
                 if not self._relay.transcoder.report()["finish_reason"]:
                     self._relay.transcoder.abandon()
             raise
         finally:
             self._steps.close(dict.fromkeys(self._messages.values()))
-
-    def _notice_other_writers(self) -> None:
-        self._steps.is_shared |= self._scope.inlet.channel.revision != self._revision
 
     async def _add(self, graph: Namespace, mode: object, payload: Any) -> None:
         match mode, payload:
@@ -169,6 +167,10 @@ class _GraphReply:
         message.add(piece)
         if message.is_inner or message.final is not None or not message.events:
             return
+        if ANSWER_TAG in (metadata.get("tags") or ()):
+            steps.promised.add(message)
+        elif not steps.can_reset:
+            return
         if is_first:
             # What its task began before was a failed attempt, or a question on the way to this answer.
             steps.wanted = [each for each in steps.wanted if each.final or each.task != message.task]
@@ -199,10 +201,20 @@ class _GraphReply:
                         kept for kept in self._steps.wanted if kept is not self._messages.get(each.id)
                     ]
             self._place(returned, graph, node)
-            self._steps.arrange()
+            self._arrange()
             if has_results:
                 await checkpoint(self._scope)
             await self._save_calls(self._steps.open_calls(returned))
+            for message in returned:
+                await self._save_unshown_calls(message)
+
+    def _arrange(self, *, is_last: bool = False) -> None:
+        """Show what is wanted. A message that is kept or dropped no longer needs a record of its calls."""
+        self._steps.arrange(is_last=is_last)
+        for id, message in [*self._unshown_calls.items()]:
+            if self._steps.has_sent(message) or message not in self._steps.wanted:
+                del self._unshown_calls[id]
+                release_call(self._scope, id)
 
     def _is_earlier(self, message: BaseMessage) -> bool:
         """Whether a message has an id that `to_input` gave out."""
@@ -230,7 +242,9 @@ class _GraphReply:
         self._messages[final.id] = message
         if message.is_kept and (graph or message.results or message not in steps.wanted):
             return []
-        is_changed = message.settle(final.model_copy(deep=True), may_change=steps.can_reset)
+        is_changed = message.settle(
+            final.model_copy(deep=True), may_change=steps.can_reset or not steps.is_shown(message)
+        )
         steps.is_stale |= is_changed and steps.is_shown(message)
         is_empty = not (message.events or final.tool_calls or final.invalid_tool_calls)
         if message.is_kept or is_empty or (graph and message.is_inner):
@@ -260,6 +274,16 @@ class _GraphReply:
         if call_ids:
             calls = self._open_calls()
             await checkpoint(self._scope, [calls[id] for id in call_ids if id in calls])
+
+    async def _save_unshown_calls(self, message: GraphMessage) -> None:
+        """Record by name the calls of a subgraph's message that an old client has not been sent."""
+        if self._steps.can_reset or self._steps.has_sent(message) or message.final is None:
+            return
+        for call in message.final.tool_calls:
+            id = generate_id()
+            self._unshown_calls[id] = message
+            declare_call(self._scope, id, on_server=True)
+            await checkpoint(self._scope, [_call_chunk(id, call["name"], {})])
 
     def _add_result(self, result: ToolMessage, graph: Namespace) -> bool:
         """Give a result to its call, and say whether it has one. Two graphs' calls may have one id."""
@@ -292,7 +316,7 @@ class _GraphReply:
         steps.wanted = [each for each in steps.wanted if each.is_kept or (is_waiting and each.final)]
         for message in steps.wanted:
             message.added_to = ()
-        steps.arrange()
+        self._arrange(is_last=True)
         requests = [each for id, each in self._requests.items() if id not in self._undecided]
         if requests:
             self._ask(requests)

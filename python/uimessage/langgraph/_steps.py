@@ -4,8 +4,8 @@ A model's words stream before it is known whether the graph keeps them, and only
 back, by `reset-step`. So a step ends only when all of its messages are kept, and until then further messages
 join it. Whenever the last step differs from what is `wanted`, it is reset and sent again.
 
-Clients before version 7 have no `reset-step`. They get a step for each message, and keep what has streamed.
-A step to which other code has written is not reset either.
+Clients before version 7 have no `reset-step`, so they are sent a message only once it is certain. That is when
+its calls are to run, a later message is kept, or the graph has ended. The application may also promise one.
 """
 
 from collections.abc import Iterable
@@ -36,14 +36,14 @@ class Steps:
         self._relay = relay
         self._transcoder = relay.transcoder
         self._inlet = relay.scope.inlet
-        self._client_can_reset = all(each.root.settings.client_version >= 7 for each in outward(relay.scope))
+        self.can_reset = all(each.root.settings.client_version >= 7 for each in outward(relay.scope))
         self.wanted: list[GraphMessage] = []
         """The messages that are to be shown, from the start of the last step on."""
         self.is_stale = False
         """A message has changed since it was shown."""
         self.has_step = False
-        self.is_shared = False
-        """Other code has written to the last step, and a reset would take that back too."""
+        self.promised: set[GraphMessage] = set()
+        """The messages that the application has said it will keep."""
         self._shown: list[GraphMessage] = []
         """The messages in the last step."""
         self._data: dict[GraphMessage | None, list[Chunk]] = {}
@@ -52,17 +52,14 @@ class Steps:
         self._first_step = 0
         """Where the last step begins in the log."""
 
-    @property
-    def can_reset(self) -> bool:
-        return self._client_can_reset and not self.is_shared
-
-    def _is_whole(self, message: GraphMessage) -> bool:
+    def has_sent(self, message: GraphMessage) -> bool:
+        """Whether the reply has the whole of a message."""
         return message in self._progress and self._progress[message].is_whole
 
-    def arrange(self) -> None:
+    def arrange(self, *, is_last: bool = False) -> None:
         """Make the reply show what is wanted, up to the first message that is still being written."""
         shown = self._shown
-        self.wanted = [each for each in self.wanted if each in shown or not self._is_whole(each)]
+        self.wanted = [each for each in self.wanted if each in shown or not self.has_sent(each)]
         is_wrong = (
             self.is_stale or shown != self.wanted[: len(shown)] or (len(shown) > 1 and shown[0].is_kept)
         )
@@ -70,13 +67,20 @@ class Steps:
         self.is_stale = False
         for before in [each for each in data if each not in self.wanted]:
             self._send_data(data.pop(before))
-        for message in [*self.wanted]:
+        for message in [*self.wanted] if self.can_reset else self._certain(is_last):
             self._show(message)
             self._send_data(data.pop(message, ()))
             if message.final is None:
                 break
         for chunks in data.values():
             self._send_data(chunks)
+
+    def _certain(self, is_last: bool) -> list[GraphMessage]:
+        """The wanted messages that will not have to be taken back."""
+        certain = [each for each in self.wanted if each.is_kept or each in self.promised]
+        if certain and not (is_last or certain[-1] in self.promised or _has_calls(certain[-1])):
+            certain.pop()  # The next node may change it.
+        return certain
 
     def is_shown(self, message: GraphMessage) -> bool:
         return message in self._shown
@@ -106,12 +110,11 @@ class Steps:
             return
         self._end_response()
         self.finish_step()
-        self.wanted = [each for each in self.wanted if not self._is_whole(each)]
+        self.wanted = [each for each in self.wanted if not self.has_sent(each)]
         self._shown = []
         self._data = {}
         self._first_step = len(self._relay.log.done)
         self.has_step = True
-        self.is_shared = False
         self._inlet.write({"type": "start-step"})
 
     def finish_step(self) -> None:
@@ -124,7 +127,7 @@ class Steps:
         """End the log. What the messages cost that are not in the reply is added to its last step."""
         log = self._relay.log
         log.settle()
-        unseen = total(each.usage for each in messages if not self._is_whole(each))
+        unseen = total(each.usage for each in messages if not self.has_sent(each))
         if unseen.total_tokens:
             last = log.done.pop() if log.done else Step(total(()), None, None, None, "stop")
             log.done.append(replace(last, usage=total([last.usage, unseen])))
@@ -204,3 +207,7 @@ class Steps:
             calls += ended
             ended = self._transcoder.feed(b"")
         return calls
+
+
+def _has_calls(message: GraphMessage) -> bool:
+    return message.final is not None and bool(message.final.tool_calls)
