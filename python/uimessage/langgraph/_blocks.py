@@ -1,10 +1,13 @@
 """LangChain's content blocks as neutral events, and back.
 
 What a provider needs again, such as a signature, is stored under `langchain` in a part's provider metadata,
-with the provider's name. It goes back in a standard block, which LangChain sends only to that provider.
+with the provider's name. It goes back in a standard block. The browser may have written that metadata, so a
+block is built anew from known fields.
 """
 
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from langchain_core.messages import AIMessage, AIMessageChunk
@@ -12,10 +15,18 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from uimessage import _core
 
 Event: TypeAlias = dict[str, Any]
+Block: TypeAlias = dict[str, Any]
 
 _CALL_SIGNATURES = "__gemini_function_call_thought_signatures__"
+_EXTRAS = (
+    *("signature", "encrypted_content", "redacted_content", "phase", "filename"),
+    *("block_type", "caller", "error", "outcome", "server_label", "server_name", "tool_name"),
+)
+"""What goes back of a block's extras. LangChain lets any other overwrite a field, even the block's type."""
 _REFUSE_LONE_CITATIONS = ("anthropic", "bedrock", "bedrock_converse")
-"""These take a citation only after the search that found it, which is not stored."""
+"""These take a citation only after its source. A search is stored, but not a document that the graph gave."""
+_OPENAI_WHOLE_CALLS = ("web_search", "file_search", "remote_mcp", "mcp_list_tools")
+"""The items of its other tools depend on things that OpenAI keeps, such as a container."""
 
 
 class Translator:
@@ -23,17 +34,19 @@ class Translator:
 
     def __init__(self) -> None:
         self._provider: str | None = None
-        self._block: tuple[str, object] | None = None
-        """The type and the index of the block that is being written."""
-        self._kept: dict[str, Any] = {}
+        self._kind: str | None = None
+        """The type of the block that is being written."""
+        self._index: object = None
+        self._kept: Block = {}
         """What is to be stored of that block beside its text."""
         self._call_ids: dict[object, str] = {}
+        self._sources: set[str] = set()
 
     def add(self, piece: AIMessage) -> Iterator[Event]:
         self._provider = piece.response_metadata.get("model_provider", self._provider)
         is_chunk = isinstance(piece, AIMessageChunk)
-        if not isinstance(piece.content, str) or piece.additional_kwargs:
-            for position, block in enumerate(piece.content_blocks):
+        if not isinstance(piece.content, str) or piece.additional_kwargs or _is_grounded(piece):
+            for position, block in enumerate(_standard_blocks(piece)):
                 yield from self._add_block(block, block.get("index") if is_chunk else position)
         elif piece.content:
             yield from self._add_block({"type": "text", "text": piece.content}, None)
@@ -41,60 +54,80 @@ class Translator:
             yield from self._add_call(call)
 
     def end_block(self) -> Iterator[Event]:
-        if self._block is not None and self._kept:
-            yield {"type": self._block[0], "text": "", "providerMetadata": self._metadata(self._kept)}
-        self._block = None
+        if self._kept:
+            yield {"type": self._kind, "text": "", "providerMetadata": self._metadata(self._kept)}
+        self._kind = None
         self._kept = {}
 
     def _metadata(self, block: Mapping[str, Any]) -> dict[str, Any]:
         return {"langchain": {"provider": self._provider, "block": block}}
 
     def _enter(self, kind: str, index: object) -> Iterator[Event]:
-        if self._block != (kind, index):
+        """Go on with the block, or begin another. A piece with no index belongs to any block of its type."""
+        if kind != self._kind or (index != self._index and None not in (index, self._index)):
+            if self._kind in ("text", "reasoning") and not self._kept and kind == self._kind:
+                yield {"type": self._kind, "text": "", "providerMetadata": {}}  # Nothing else would end it.
             yield from self.end_block()
-            self._block = kind, index
+        self._kind = kind
+        self._index = index
 
     def _add_block(self, block: Mapping[str, Any], index: object) -> Iterator[Event]:
         match block:
-            case {"type": "text"} if block.get("text") or block.get("annotations"):
-                yield from self._enter("text", None)
+            # Bedrock streams the output of its own tool as text.
+            case {"type": "text"} if self._kind == "tool_result" and index == self._index:
+                pass
+            case {"type": "text"} if block.get("text") or block.get("annotations") or _extras(block):
+                is_late_signature = not block.get("text") and "signature" in _extras(block)
+                yield from self._enter("text", None if is_late_signature else index)
                 yield {"type": "text", "text": block.get("text") or ""}
+                self._keep_extras(block)
                 for citation in block.get("annotations") or ():
                     yield from self._cite(citation)
+            case {"type": "refusal", "refusal": text} if text and self._provider == "openai":
+                yield from self._add_block({"type": "text", "text": text}, index)
+            # OpenAI's seal follows the last summary, with the index of the first.
+            case {"type": "reasoning", "id": id} if "reasoning" not in block and id == self._kept.get("id"):
+                self._keep_extras(block)
             case {"type": "reasoning"}:
                 yield from self._enter("reasoning", index)
                 yield {"type": "reasoning", "text": block.get("reasoning") or ""}
-                self._keep_seal(block)
+                self._keep_extras(block)
+                if block.get("id"):
+                    self._kept["id"] = block["id"]
             case {"type": "non_standard", "value": {"type": "redacted_thinking"} as value}:
                 yield from self._enter("reasoning", object())
                 self._kept = {"value": value}
-            case {"type": "image" | "audio" | "video" | "file" as kind} if block.get("url") or block.get(
-                "base64"
-            ):
-                unknown = "application/octet-stream" if kind == "file" else f"{kind}/*"
-                media_type = block.get("mime_type") or unknown
-                url = block.get("url") or f"data:{media_type};base64,{block['base64']}"
-                metadata = self._metadata({"extras": block["extras"]} if block.get("extras") else {})
+            case {"type": "non_standard", "value": {"type": "tool_result"}}:
+                yield from self._enter("tool_result", index)
+            case {"type": "image" | "audio" | "video" | "file"} if block.get("url") or block.get("base64"):
                 yield from self.end_block()
-                yield {"type": "file", "mediaType": media_type, "url": url, "providerMetadata": metadata}
+                yield self._file(block)
 
-    def _keep_seal(self, block: Mapping[str, Any]) -> None:
-        if block.get("id"):
-            self._kept["id"] = block["id"]
-        for key, value in block.get("extras", {}).items():
+    def _keep_extras(self, block: Mapping[str, Any]) -> None:
+        for key, value in _extras(block).items():
             extras = self._kept.setdefault("extras", {})
-            extras[key] = extras.get(key, "") + value if key == "signature" and value else value
+            text = b64encode(value).decode() if isinstance(value, bytes) else value
+            extras[key] = extras.get(key, "") + text if key == "signature" else text
 
     def _cite(self, citation: Mapping[str, Any]) -> Iterator[Event]:
+        self._kept.setdefault("annotations", []).append(citation)
         url = citation.get("url")
         title = citation.get("title")
-        if citation.get("type") != "citation" or not (url or title):
+        source = url or title
+        if citation.get("type") != "citation" or not source or source in self._sources:
             return
-        self._kept.setdefault("annotations", []).append(citation)
+        self._sources.add(source)
         if url:
             yield {"type": "source-url", "url": url, "title": title}
         else:
             yield {"type": "source-document", "sourceId": title, "title": title, "mediaType": "text/plain"}
+
+    def _file(self, block: Mapping[str, Any]) -> Event:
+        unknown = "application/octet-stream" if block["type"] == "file" else f"{block['type']}/*"
+        media_type = block.get("mime_type") or unknown
+        url = block.get("url") or f"data:{media_type};base64,{block['base64']}"
+        metadata = self._metadata({"extras": _extras(block)})
+        return {"type": "file", "mediaType": media_type, "url": url, "providerMetadata": metadata}
 
     def _add_call(self, piece: Mapping[str, Any]) -> Iterator[Event]:
         id = piece.get("id") or self._call_ids.get(piece.get("index"))
@@ -104,6 +137,32 @@ class Translator:
             yield {"type": "tool-input-start", "toolCallId": id, "toolName": piece["name"]}
         if id in self._call_ids.values() and piece.get("args"):
             yield {"type": "tool-input-delta", "toolCallId": id, "inputTextDelta": piece["args"]}
+
+
+def _is_grounded(message: AIMessage) -> bool:
+    """Whether it has Gemini's citations, which are not in its content."""
+    return bool(message.response_metadata.get("grounding_metadata"))
+
+
+def _standard_blocks(message: AIMessage) -> list[Any]:
+    """Its `content_blocks`, with what LangChain loses on the way: bare strings, and an image's signature."""
+    if isinstance(message.content, str):
+        return message.content_blocks
+    content: list[Any] = [{"type": "text", "text": b} if isinstance(b, str) else b for b in message.content]
+    blocks: list[Any] = message.model_copy(update={"content": content}).content_blocks
+    images = (block for block in blocks if block["type"] == "image")
+    given = (block for block in content if block.get("type") in ("image", "image_url"))
+    for image, original in zip(images, given, strict=False):
+        if "extras" in original:
+            image.setdefault("extras", original["extras"])
+    return blocks
+
+
+def _extras(block: Mapping[str, Any]) -> dict[str, Any]:
+    """LangChain has some of them among the block's own fields."""
+    extras = block.get("extras")
+    fields = {**block, **extras} if isinstance(extras, Mapping) else block
+    return {key: fields[key] for key in _EXTRAS if fields.get(key)}
 
 
 def call_events(message: AIMessage) -> Iterator[Event]:
@@ -117,19 +176,90 @@ def call_events(message: AIMessage) -> Iterator[Event]:
             yield head | {"input": call["args"], "providerMetadata": metadata}
 
 
+def with_hosted_calls_wrapped(parts: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """UI parts, with a `custom` part around each hosted call that is to go back as it came.
+
+    The conversion makes an ordinary call of any other.
+    """
+    reasoning = [_own(part, "providerMetadata") for part in parts if part["type"] == "reasoning"]
+    seals = _seals(reasoning)
+    ids = (own["block"].get("id") for own in reasoning if own["provider"] == "openai")
+    if any(isinstance(id, str) and id not in seals for id in ids):
+        return [*parts]  # OpenAI refuses a call's item without the reasoning that led to it.
+    return [
+        {"type": "custom", "kind": "langchain.call", "providerMetadata": {"langchain": {"call": part}}}
+        if _hosted_blocks(part)
+        else part
+        for part in parts
+    ]
+
+
+def _hosted_blocks(part: Any) -> list[Block]:
+    """The call and the result in a UI part, if the provider that ran it takes them back."""
+    match part:
+        case {
+            "providerExecuted": True,
+            "type": str(kind),
+            "toolCallId": str(id),
+            "input": dict(args),
+            "state": "output-available" | "output-error" as state,
+            "callProviderMetadata": {"langchain": {"provider": provider, "block": dict(call)}},
+            "resultProviderMetadata": {"langchain": {"block": dict(result)}},
+        }:
+            name = kind.removeprefix("tool-")
+            output = (part if state == "output-available" else result).get("output")
+        case _:
+            return []
+    if not (
+        provider == "anthropic"
+        or (provider == "openai" and name in _OPENAI_WHOLE_CALLS)
+        or (provider == "google_genai" and name == "code_interpreter")
+    ):
+        return []
+    status = "success" if state == "output-available" else "error"
+    head = {"type": "server_tool_result", "tool_call_id": id, "status": status, "extras": _extras(result)}
+    return [
+        {"type": "server_tool_call", "id": id, "name": name, "args": args, "extras": _extras(call)},
+        head if output is None else head | {"output": output},
+    ]
+
+
+def _own(part: Mapping[str, Any], key: str = "providerOptions") -> dict[str, Any]:
+    """What `Translator` has stored in a part. It always has a `provider` and a `block`."""
+    match part.get(key):
+        case {"langchain": {"block": dict()} as own}:
+            return {"provider": None, **own}
+        case {"langchain": dict(own)}:
+            return {**own, "provider": None, "block": {}}
+    return {"provider": None, "block": {}}
+
+
+def _seals(stored: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """OpenAI's encrypted reasoning, by its id. Of the summaries that share it, only one has it."""
+    seals = {}
+    for own in stored:
+        match own["block"]:
+            case {"id": str(id), "extras": {"encrypted_content": str(seal)}} if seal:
+                seals[id] = seal
+    return seals
+
+
 def ai_message(parts: Sequence[Mapping[str, Any]]) -> AIMessage:
     """The message for an assistant's parts. Its content is plain text, unless it has blocks to give back."""
     message = AIMessage("")
     blocks: list[Any] = []
-    provider = None
-    has_blocks = False
+    providers = []
+    seals = _seals([*map(_own, parts)])
     for part in parts:
-        own = part.get("providerOptions", {}).get("langchain", {})
-        stored = _stored_block(part, own)
-        if stored is not None:
+        own = _own(part)
+        hosted = _hosted_blocks(own.get("call"))
+        stored = _stored_block(part, seals, blocks)
+        if hosted:
+            blocks += hosted
+            providers.append(_own(own["call"], "callProviderMetadata")["provider"])
+        elif stored is not None:
             blocks.append(stored)
-            provider = own.get("provider")
-            has_blocks = True
+            providers.append(own["provider"])
         elif part["type"] in ("text", "file"):
             blocks.append({"type": "text", "text": part["text"] if "text" in part else _core.file_note(part)})
         elif part["type"] == "reasoning" and part["text"]:
@@ -140,29 +270,60 @@ def ai_message(parts: Sequence[Mapping[str, Any]]) -> AIMessage:
             message.tool_calls.append(
                 {"type": "tool_call", "id": id, "name": part["toolName"], "args": part["input"]}
             )
+            blocks.append(dict(message.tool_calls[-1]))
             if "signature" in own:
                 message.additional_kwargs.setdefault(_CALL_SIGNATURES, {})[id] = own["signature"]
-    if has_blocks:
-        message.content = [*blocks, *map(dict, message.tool_calls)]
-        message.response_metadata = {"output_version": "v1", "model_provider": provider}
+    if providers:
+        message.content = blocks
+        message.response_metadata = {"output_version": "v1", "model_provider": providers[-1]}
     else:
-        message.content = "".join(block["text"] for block in blocks)
+        message.content = "".join(block.get("text", "") for block in blocks)
     return message
 
 
-def _stored_block(part: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any] | None:
-    block: Any = own.get("block")
-    match part["type"], block:
-        case "reasoning", {"value": {"type": "redacted_thinking"} as value}:
-            return {"type": "non_standard", "value": value}
-        # With only an id, reasoning would be a way to fetch what the provider has stored.
-        case "reasoning", {"extras": {"signature": str()} | {"encrypted_content": str()}}:
-            return {**block, "type": "reasoning", "reasoning": part["text"]}
-        case "text", {"annotations": list(cited)} if own.get("provider") not in _REFUSE_LONE_CITATIONS:
-            return {"type": "text", "text": part["text"], "annotations": cited}
-        case "file", dict():
-            return file_block(part) | ({"extras": block["extras"]} if "extras" in block else {})
+def _stored_block(part: Mapping[str, Any], seals: Mapping[str, str], before: Sequence[Block]) -> Block | None:
+    own = _own(part)
+    extras = _extras(own["block"])
+    match part["type"], own["block"]:
+        case "reasoning", {"value": {"type": "redacted_thinking", "data": str(data)}}:
+            return {"type": "non_standard", "value": {"type": "redacted_thinking", "data": data}}
+        # Without its seal, an id would be a way to fetch what the provider has stored.
+        case "reasoning", {"id": str(id)} if id in seals:
+            block = {"type": "reasoning", "id": id, "extras": {"encrypted_content": seals[id]}}
+            return block | ({"reasoning": part["text"]} if part["text"] else {})
+        case "reasoning", {"extras": {"signature": str(signature)}}:
+            return {"type": "reasoning", "reasoning": part["text"], "extras": {"signature": signature}}
+        case "reasoning", {"extras": {"redacted_content": str(data)}}:
+            with suppress(ValueError):
+                return {"type": "reasoning", "extras": {"redacted_content": b64decode(data)}}
+        case "text", _:
+            kept = {
+                "annotations": _citations(own, before),
+                "phase": extras.pop("phase", None),
+                "extras": extras,
+            }
+            kept = {key: value for key, value in kept.items() if value}
+            return {"type": "text", "text": part["text"], **kept} if kept else None
+        # LangChain sends the signature only with an image in this form, and would fetch any other URL.
+        case "file", {"extras": {"signature": str()}} if _is_inline_image(file_block(part)):
+            image = {"type": "image_url", "image_url": {"url": part["data"]["url"]}, "extras": extras}
+            return {"type": "non_standard", "value": image}
+        case "file", {"extras": _} if own["provider"] != "openai":  # It takes none in the assistant's role.
+            return file_block(part) | ({"extras": extras} if extras else {})
     return None
+
+
+def _is_inline_image(block: Block) -> bool:
+    return block["type"] == "image" and "base64" in block
+
+
+def _citations(own: Mapping[str, Any], before: Sequence[Block]) -> list[Block]:
+    given = own["block"].get("annotations")
+    cited = [each for each in given if isinstance(each, dict)] if isinstance(given, list) else []
+    if own["provider"] not in _REFUSE_LONE_CITATIONS:
+        return cited
+    has_search = any(block["type"] == "server_tool_result" for block in before)
+    return [each for each in cited if has_search and "url" in each]
 
 
 def file_block(part: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from langgraph.types import Command
 
 from uimessage import _core
 from uimessage._messages.convert import convert_to_model_messages
-from uimessage.langgraph._blocks import ai_message, file_block
+from uimessage.langgraph._blocks import ai_message, file_block, with_hosted_calls_wrapped
 from uimessage.langgraph._interrupts import is_stand_in, resume_values
 from uimessage.types import Messages
 from uimessage.types.ui import ToolApproval
@@ -25,13 +25,20 @@ _USUAL_FILES = ("image/png", "image/jpeg", "image/gif", "image/webp", "applicati
 
 
 def to_input(
-    messages: Messages, *, replace: bool = True, resume: Callable[[ToolApproval], object] | None = None
+    messages: Messages,
+    *,
+    replace: bool = True,
+    resume: Callable[[ToolApproval], object] | None = None,
+    provider: str | None = None,
 ) -> Any:
     """Give what to run a graph with: `{"messages": [...]}`, or a `Command` if the user has just decided.
 
     The messages take the place of those in the thread's checkpoint, so an edit or a regenerate reaches the
     graph and nothing is doubled. With `replace=False` they are added, as for `to_input(messages[-1:])`.
     `interrupt()` returns `True` or `False`, or what `resume(approval)` makes of the decision.
+
+    If a chat may change its model, give LangChain's name for the `provider` that is to answer, such as
+    `anthropic`. What another provider made then goes as text, notes and ordinary calls.
     """
     loaded: list[Any] = _core.load_messages(messages)
     pending = _core.Draft(loaded[-1:], "", False, 7).pending_calls()
@@ -41,7 +48,7 @@ def to_input(
     converted: list[BaseMessage] = [RemoveMessage(id=REMOVE_ALL_MESSAGES)] if replace else []
     turns = []
     for message in loaded:
-        repaired = _model_messages(message)
+        repaired = _model_messages(message, provider)
         if repaired:
             turns.append((message.get("id"), repaired))
     for position, (id, repaired) in enumerate(turns):
@@ -57,9 +64,23 @@ def to_input(
     return {"messages": converted}
 
 
-def _model_messages(message: Any) -> list[Any]:
+def _model_messages(message: Any, provider: str | None) -> list[Any]:
     parts = [part for part in message["parts"] if not is_stand_in(part)]
+    if provider is not None:
+        parts = [_without_foreign_metadata(part, provider) for part in parts]
+    if message["role"] == "assistant":
+        parts = with_hosted_calls_wrapped(parts)
     return [*_core.to_request("neutral", convert_to_model_messages([message | {"parts": parts}]))["messages"]]
+
+
+def _without_foreign_metadata(part: Mapping[str, Any], provider: str) -> Mapping[str, Any]:
+    def is_foreign(key: str) -> bool:
+        match key, part[key]:
+            case "providerMetadata" | "callProviderMetadata", {"langchain": {"provider": maker}}:
+                return bool(maker != provider)
+        return False
+
+    return {key: value for key, value in part.items() if not is_foreign(key)}
 
 
 def _with_notes_for_files(message: Mapping[str, Any], kept_types: Sequence[str]) -> Mapping[str, Any]:

@@ -69,6 +69,11 @@ class GraphMessage:
         )
         if not self.events or (may_change and not is_same):
             self.events = events
+        elif is_same:
+            # Gemini's citations are only in the whole message.
+            self.events += [
+                each for each in events if each["type"] == "source-url" and each not in self.events
+            ]
         return not is_same
 
     def _started_calls(self) -> set[str | None]:
