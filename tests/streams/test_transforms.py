@@ -133,7 +133,7 @@ async def test_smooth_sends_whole_words():
         "Bye",
     ]
     assert await deltas(ui.smooth(0), "今日は晴れ") == ["今日", "は晴", "れ"]
-    assert len(await deltas(ui.smooth(0), *["x" * 150] * 4)) == 2
+    assert [*map(len, await deltas(ui.smooth(0), *["x" * 150] * 4))] == [299, 300, 1]
 
 
 async def test_smooth_waits_after_each_word(monkeypatch):
@@ -157,6 +157,22 @@ async def test_smooth_keeps_marks_with_their_letters(text):
         sent = await deltas(ui.smooth(0), *pieces)
         assert ("".join(sent), len(sent) > 1) == (text, True)
         assert not any(category(each[0])[0] == "M" or each[0] == "ำ" or each[-1] == "\u17d2" for each in sent)
+
+
+@pytest.mark.parametrize(
+    "grapheme", ["👍🏽", "🇳🇴", "👩\u200d👩\u200d👧", "\u1112\u1161\u11ab", "ｶﾞ", "e\u0301"]
+)
+@pytest.mark.parametrize("before", ["", "漢", "漢字"])
+async def test_smooth_cuts_only_between_graphemes(grapheme, before):
+    text = before + grapheme * 450
+    for pieces in [text], [*text]:
+        sent = await deltas(ui.smooth(0), *pieces)
+        left = "".join(each.replace(grapheme, "") for each in sent)
+        assert ("".join(sent), left, len(sent) > 1) == (text, before, True)
+
+
+async def test_smooth_passes_on_a_pair_that_comes_in_halves():
+    assert await deltas(ui.smooth(0), "a\ud83d", "\ude00 b") == ["a\ud83d\ude00 ", "b"]
 
 
 def cut(text, seed):

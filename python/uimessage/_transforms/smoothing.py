@@ -2,23 +2,12 @@
 
 import asyncio
 import math
-import re
-import unicodedata
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
+from uimessage import _core
 from uimessage._streams.scope import Phase, current_scope
 from uimessage._transforms.source import Transform
-
-# Thai, Lao, Khmer and the scripts of Chinese and Japanese put no space between words.
-_UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uff01-\uff60"
-_WORD = re.compile(rf"\s*+[^\s{_UNSPACED}]*+(?:\s+|[{_UNSPACED}]{{1,2}})")
-_LONGEST_WORD = 200
-
-# Beside marks, these belong to the character before: the joiners, and the vowel AM of Thai and Lao.
-_TRAILING = "\u200c\u200d\u0e33\u0eb3"
-# These belong to the character after: the joiner, and Khmer's sign for a consonant below.
-_LEADING = "\u200d\u17d2"
 
 _DOUBLING = 16
 """After each run of this many pauses with more text waiting, twice as many words go between two pauses."""
@@ -51,17 +40,14 @@ def smooth(delay: float = 0.01) -> Transform:
                 pace.rest()
                 continue
             position = 0
-            for end in _word_ends(text):
+            for end in _core.word_ends(text.encode(errors="replace")):  # Half a pair counts as one.
                 yield chunk | {"delta": text[position:end]}
                 position = end
                 # After a stop no text is sent, and a tool's result may be waiting behind it.
                 if delay and (scope is None or scope.phase is Phase.RUNNING):
                     await pace.after_word()
-            rest = text[position:]
-            if len(rest) > _LONGEST_WORD:
-                yield chunk | {"delta": rest}
-            elif rest:
-                held = chunk | {"delta": rest}
+            if position < len(text):
+                held = chunk | {"delta": text[position:]}
             pace.rest()
         if held is not None:
             yield held
@@ -92,19 +78,3 @@ class _Pace:
             self._words = 0
             self._behind += 1
             await asyncio.sleep(self._delay)
-
-
-def _word_ends(text: str) -> Iterator[int]:
-    """Where each whole word ends. A last character with no space after it may yet get a mark."""
-    end = 0
-    while word := _WORD.match(text, end):
-        end = word.end()
-        while end < len(text) and _is_joined(text[end - 1], text[end]):
-            end += 1
-        if end == len(text) and not text[-1].isspace():
-            return
-        yield end
-
-
-def _is_joined(before: str, after: str) -> bool:
-    return before in _LEADING or after in _TRAILING or unicodedata.category(after)[0] == "M"

@@ -80,3 +80,9 @@ pub fn dumps<'py>(value: &Bound<'py, PyAny>) -> Fallible<Bound<'py, PyBytes>> {
 pub fn parse_partial_json<'py>(text: &Bound<'py, PyString>) -> Fallible<Bound<'py, PyAny>> {
     partial::parse(&self::text(text), |document| to_python(text.py(), &document.value())).at("text")?
 }
+
+/// Where each whole word of some UTF-8 ends, counted in characters.
+#[pyfunction]
+pub fn word_ends(text: &[u8]) -> Fallible<Vec<usize>> {
+    Ok(uimessage_core::words::ends(uimessage_core::json::utf8(text)?))
+}

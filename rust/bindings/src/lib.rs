@@ -43,7 +43,7 @@ mod _core {
     #[pymodule_export]
     use crate::channel::Channel;
     #[pymodule_export]
-    use crate::chunks::{dumps, encode_sse, parse_partial_json};
+    use crate::chunks::{dumps, encode_sse, parse_partial_json, word_ends};
     #[pymodule_export]
     use crate::cursor::Cursor;
     #[pymodule_export]

@@ -24,5 +24,6 @@ pub mod schema;
 pub mod sse;
 pub mod stack;
 pub mod stream;
+pub mod words;
 
 pub use error::{Error, ErrorKind, Place, Result};
