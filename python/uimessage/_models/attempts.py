@@ -1,14 +1,7 @@
 """Which of its models each `Fallback` is to use, as the loop asks for one step again and again."""
 
-import re
-
+from uimessage._core import is_one_models_failure
 from uimessage._models.provider_error import ProviderError
-
-# Failures that asking the same model again does not mend, and that another model need not have.
-_SPENT_BALANCE = (
-    "credit balance|insufficient.(balance|credit|quota)|billing_|available credits|api usage limits|arrearage"
-)
-_MALFORMED_CALL = "malformed_|unexpected_tool_call|tool_use_failed"
 
 
 class Attempts:
@@ -40,7 +33,7 @@ class Attempts:
 
     def advance(self, error: ProviderError) -> bool:
         """Move on to the next model, and say whether there is one that may do better."""
-        if not (error.retryable or _is_this_models_alone(error)):
+        if not (error.retryable or is_one_models_failure(error.status, error.code or "", error.reason)):
             return False
         self._depth = 0
         while self._path:
@@ -49,9 +42,3 @@ class Attempts:
                 self._path.append((position + 1, count))
                 return True
         return False
-
-
-def _is_this_models_alone(error: ProviderError) -> bool:
-    code = (error.code or "").lower()
-    is_spent = error.status == 402 or re.search(_SPENT_BALANCE, f"{code} {error.reason.lower()}")
-    return bool(is_spent or re.match(_MALFORMED_CALL, code))

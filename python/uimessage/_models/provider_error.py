@@ -6,27 +6,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from uimessage._core import UIMessageError, refusal_cause
+from uimessage._core import UIMessageError, may_pass, refusal_cause
 
 REASON_CHARACTERS = 1000
 CODE_CHARACTERS = 100
-
-# An error in mid-stream has no status, so its code must say whether the cause may pass. These are parts
-# of such codes, in lower case and without underscores.
-_PASSING = (
-    "apierror",
-    "exhausted",
-    "insufficient",
-    "internal",
-    "overloaded",
-    "ratelimit",
-    "servererror",
-    "streamerror",
-    "throttl",
-    "timeout",
-    "toomanyrequests",
-    "unavailable",
-)
 
 
 class ProviderError(UIMessageError):
@@ -57,7 +40,7 @@ class ProviderError(UIMessageError):
         self.status = status
         self.code = code
         self.retry_after = retry_after
-        self.retryable = _may_pass(status, code) if retryable is None else retryable
+        self.retryable = may_pass(status, code) if retryable is None else retryable
         self.reason = message if reason is None else reason
 
 
@@ -78,15 +61,6 @@ def provider_error(
             message, status=status, code=code, reason=reason, **facts | {"retryable": False}
         )
     return ProviderError(message, status=status, code=code, reason=reason, **facts)
-
-
-def _may_pass(status: int | None, code: str | None) -> bool:
-    if status is not None:
-        return status in (408, 409, 429) or status >= 500
-    if code is None:
-        return True
-    name = code.lower().replace("_", "")
-    return name in ("abort", "error") or any(part in name for part in _PASSING)
 
 
 def from_response(status: int, headers: Mapping[str, str], body: object) -> ProviderError:

@@ -19,6 +19,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(history::file_note, module)?)?;
     module.add_function(wrap_pyfunction!(history::is_history, module)?)?;
     module.add_function(wrap_pyfunction!(refusals::refusal_cause, module)?)?;
+    module.add_function(wrap_pyfunction!(refusals::may_pass, module)?)?;
+    module.add_function(wrap_pyfunction!(refusals::is_one_models_failure, module)?)?;
     module.add_function(wrap_pyfunction!(refusals::without_refused_files, module)?)?;
     module.add_function(wrap_pyfunction!(output::output_json, module)?)?;
     module.add_class::<output::OutputReader>()?;

@@ -1,13 +1,14 @@
 //! What a provider's refusal is about.
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyString};
 use uimessage_core::Result;
 use uimessage_core::providers::refusals::{self, Refusal};
 
 use crate::arguments;
 use crate::error::Fallible;
 use crate::large::{self, detached};
+use crate::object::text;
 
 /// What an error with this status, code and message is about, if a change of the request could help.
 #[pyfunction]
@@ -19,6 +20,18 @@ pub fn refusal_cause(status: Option<u64>, words: &str) -> Option<&'static str> {
         Refusal::File(_) => Some("file"),
         Refusal::Content => Some("content"),
     }
+}
+
+/// Whether the same request may succeed later.
+#[pyfunction]
+pub fn may_pass(status: Option<u64>, code: Option<&str>) -> bool {
+    refusals::may_pass(status, code)
+}
+
+/// Whether another model need not have a failure that will not pass.
+#[pyfunction]
+pub fn is_one_models_failure(status: Option<u64>, code: &str, message: &Bound<'_, PyString>) -> bool {
+    refusals::is_one_models(status, code, &text(message))
 }
 
 /// The messages without the oldest `count` files that a refusal can mean, and the names of those.

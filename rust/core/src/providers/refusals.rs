@@ -86,6 +86,35 @@ pub fn classify(status: Option<u64>, words: &str) -> Option<Refusal> {
     }
 }
 
+/// Whether the same request may succeed later. An error in mid-stream has no status, so its code must say.
+pub fn may_pass(status: Option<u64>, code: Option<&str>) -> bool {
+    #[rustfmt::skip]
+    const PASSING: &[&str] = &[
+        "apierror", "exhausted", "insufficient", "internal", "overloaded", "ratelimit", "servererror", "streamerror",
+        "throttl", "timeout", "toomanyrequests", "unavailable",
+    ];
+    match (status, code.map(|code| code.to_lowercase().replace('_', "")).as_deref()) {
+        (Some(status), _) => matches!(status, 408 | 409 | 429 | 500..),
+        (None, None | Some("abort" | "error")) => true,
+        (None, Some(code)) => PASSING.iter().any(|part| code.contains(part)),
+    }
+}
+
+/// Whether another model need not have a failure that will not pass: a spent balance, or a malformed call.
+pub fn is_one_models(status: Option<u64>, code: &str, message: &str) -> bool {
+    #[rustfmt::skip]
+    const SPENT: &[&str] = &[
+        "credit balance", "insufficient balance", "insufficient credit", "insufficient quota", "available credits",
+        "api usage limits", "arrearage", "billing hard limit", "billing not active",
+    ];
+    const CODES: &[&str] = &["billing_", "malformed_", "unexpected_tool_call", "tool_use_failed"];
+    let words = format!("{code} {message}").to_lowercase();
+    let spaced = words.replace(['_', '-'], " ");
+    status == Some(402)
+        || SPENT.iter().any(|phrase| spaced.contains(phrase))
+        || CODES.iter().any(|start| words.starts_with(start))
+}
+
 fn has(words: &str, phrase: &str) -> bool {
     phrase.split('*').try_fold(words, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
 }
