@@ -229,6 +229,21 @@ async def test_an_old_client_is_streamed_a_call_that_is_tagged_as_an_answer(vers
     assert [chunk["delta"] for chunk in seen if "delta" in chunk] == ["First.", "One", " two."]
 
 
+@pytest.mark.parametrize(("pieces", "expected"), [(["Left."], []), (["It is", ConnectionError()], ["It is"])])
+async def test_a_node_that_fails_leaves_only_words_that_the_failure_cut_short(pieces, expected):
+    async def node(state):
+        await asking(pieces)(state)
+        raise ValueError
+
+    _, end = await finish(reply(chain(speaking("First."), node), [user()]))
+    assert (end.outcome.status, said(end)) == ("failed", ["First.", *expected])
+
+
+async def test_a_refusal_with_no_words_has_its_finish_reason():
+    end = await turn(chain(speaking([{"response_metadata": {"stop_reason": "refusal"}}])), [user()])
+    assert end.finish_reason == "content-filter"
+
+
 async def test_an_old_client_gets_the_last_message_when_a_later_node_fails():
     _, end = await finish(reply(chain(speaking("Cold."), asking([ValueError()])), [user()]), client_version=6)
     assert (end.outcome.status, said(end)) == ("failed", ["Cold."])

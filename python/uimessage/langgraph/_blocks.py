@@ -1,12 +1,11 @@
-"""LangChain's content blocks as neutral events, and back.
+"""LangChain's content blocks as neutral events.
 
 What a provider needs again, such as a signature, is stored under `langchain` in a part's provider metadata,
-with the provider's name. It goes back in a standard block. The browser may have written that metadata, so a
-block is built anew from known fields.
+with the provider's name. `_parts.py` is the way back.
 """
 
-from base64 import b64decode, b64encode
-from collections.abc import Iterator, Mapping, Sequence
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -17,16 +16,12 @@ from uimessage import _core
 Event: TypeAlias = dict[str, Any]
 Block: TypeAlias = dict[str, Any]
 
-_CALL_SIGNATURES = "__gemini_function_call_thought_signatures__"
+CALL_SIGNATURES = "__gemini_function_call_thought_signatures__"
 _EXTRAS = (
     *("signature", "encrypted_content", "redacted_content", "phase", "filename"),
     *("block_type", "caller", "error", "outcome", "server_label", "server_name", "tool_name"),
 )
 """What goes back of a block's extras. LangChain lets any other overwrite a field, even the block's type."""
-_REFUSE_LONE_CITATIONS = ("anthropic", "bedrock", "bedrock_converse")
-"""These take a citation only after its source. A search is stored, but not a document that the graph gave."""
-_OPENAI_WHOLE_CALLS = ("web_search", "file_search", "remote_mcp", "mcp_list_tools")
-"""The items of its other tools depend on things that OpenAI keeps, such as a container."""
 
 
 class Translator:
@@ -40,6 +35,7 @@ class Translator:
         self._kept: Block = {}
         """What is to be stored of that block beside its text."""
         self._call_ids: dict[object, str] = {}
+        self._hosted_ids: list[str] = []
         self._sources: set[str] = set()
 
     def add(self, piece: AIMessage) -> Iterator[Event]:
@@ -54,7 +50,9 @@ class Translator:
             yield from self._add_call(call)
 
     def end_block(self) -> Iterator[Event]:
-        if self._kept:
+        if self._kind == "hosted":
+            yield self._hosted_call()
+        elif self._kept:
             yield {"type": self._kind, "text": "", "providerMetadata": self._metadata(self._kept)}
         self._kind = None
         self._kept = {}
@@ -65,7 +63,7 @@ class Translator:
     def _enter(self, kind: str, index: object) -> Iterator[Event]:
         """Go on with the block, or begin another. A piece with no index belongs to any block of its type."""
         if kind != self._kind or (index != self._index and None not in (index, self._index)):
-            if self._kind in ("text", "reasoning") and not self._kept and kind == self._kind:
+            if self._kind in ("text", "reasoning") and not self._kept and kind in (self._kind, "hosted"):
                 yield {"type": self._kind, "text": "", "providerMetadata": {}}  # Nothing else would end it.
             yield from self.end_block()
         self._kind = kind
@@ -76,8 +74,8 @@ class Translator:
             # Bedrock streams the output of its own tool as text.
             case {"type": "text"} if self._kind == "tool_result" and index == self._index:
                 pass
-            case {"type": "text"} if block.get("text") or block.get("annotations") or _extras(block):
-                is_late_signature = not block.get("text") and "signature" in _extras(block)
+            case {"type": "text"} if block.get("text") or block.get("annotations") or extras_of(block):
+                is_late_signature = not block.get("text") and "signature" in extras_of(block)
                 yield from self._enter("text", None if is_late_signature else index)
                 yield {"type": "text", "text": block.get("text") or ""}
                 self._keep_extras(block)
@@ -99,12 +97,22 @@ class Translator:
                 self._kept = {"value": value}
             case {"type": "non_standard", "value": {"type": "tool_result"}}:
                 yield from self._enter("tool_result", index)
+            case {"type": "server_tool_call" | "server_tool_call_chunk", "id": str(id), "name": str(name)}:
+                yield from self._enter("hosted", object())
+                self._hosted_ids.append(id)
+                self._kept = {"name": name, "args": block.get("args") or "", "extras": extras_of(block)}
+                yield _hosted("tool-input-start", id) | {"toolName": name}
+            case {"type": "server_tool_call_chunk", "args": str(args)} if self._kind == "hosted":
+                self._kept["args"] += args
+            case {"type": "server_tool_result"}:
+                yield from self.end_block()
+                yield self._hosted_result(block)
             case {"type": "image" | "audio" | "video" | "file"} if block.get("url") or block.get("base64"):
                 yield from self.end_block()
                 yield self._file(block)
 
     def _keep_extras(self, block: Mapping[str, Any]) -> None:
-        for key, value in _extras(block).items():
+        for key, value in extras_of(block).items():
             extras = self._kept.setdefault("extras", {})
             text = b64encode(value).decode() if isinstance(value, bytes) else value
             extras[key] = extras.get(key, "") + text if key == "signature" else text
@@ -126,8 +134,35 @@ class Translator:
         unknown = "application/octet-stream" if block["type"] == "file" else f"{block['type']}/*"
         media_type = block.get("mime_type") or unknown
         url = block.get("url") or f"data:{media_type};base64,{block['base64']}"
-        metadata = self._metadata({"extras": _extras(block)})
+        metadata = self._metadata({"extras": extras_of(block)})
         return {"type": "file", "mediaType": media_type, "url": url, "providerMetadata": metadata}
+
+    def _hosted_call(self) -> Event:
+        args = self._kept["args"]
+        if isinstance(args, str):
+            with suppress(_core.ValidationError):
+                args = _core.parse_partial_json(args)
+        return _hosted("tool-input-available", self._hosted_ids[-1]) | {
+            "toolName": self._kept["name"],
+            "input": args if isinstance(args, dict) else {},
+            "providerMetadata": self._metadata({"extras": self._kept["extras"]}),
+        }
+
+    def _hosted_result(self, block: Mapping[str, Any]) -> Event:
+        """Claude's result may be for a call of the message before. The others' follow their calls."""
+        is_claude = self._provider == "anthropic"
+        id = block.get("tool_call_id", "")
+        if self._hosted_ids and id not in self._hosted_ids and not is_claude:
+            id = self._hosted_ids[-1]
+        output = block.get("output", [] if is_claude else None)  # LangChain leaves an empty one out.
+        extras = extras_of(block)
+        if block.get("status") != "error":
+            metadata = self._metadata({"extras": extras})
+            return _hosted("tool-output-available", id) | {"output": output, "providerMetadata": metadata}
+        error = output or extras.get("error") or "The tool failed."
+        text = error if isinstance(error, str) else _core.dumps(error).decode()
+        metadata = self._metadata({"extras": extras, "output": output})
+        return _hosted("tool-output-error", id) | {"errorText": text, "providerMetadata": metadata}
 
     def _add_call(self, piece: Mapping[str, Any]) -> Iterator[Event]:
         id = piece.get("id") or self._call_ids.get(piece.get("index"))
@@ -137,6 +172,11 @@ class Translator:
             yield {"type": "tool-input-start", "toolCallId": id, "toolName": piece["name"]}
         if id in self._call_ids.values() and piece.get("args"):
             yield {"type": "tool-input-delta", "toolCallId": id, "inputTextDelta": piece["args"]}
+
+
+def _hosted(kind: str, id: str) -> Event:
+    """A chunk of a call that the provider runs. No neutral event stands for it, so it is sent as it is."""
+    return {"type": kind, "toolCallId": id, "providerExecuted": True}
 
 
 def _is_grounded(message: AIMessage) -> bool:
@@ -158,7 +198,7 @@ def _standard_blocks(message: AIMessage) -> list[Any]:
     return blocks
 
 
-def _extras(block: Mapping[str, Any]) -> dict[str, Any]:
+def extras_of(block: Mapping[str, Any]) -> dict[str, Any]:
     """LangChain has some of them among the block's own fields."""
     extras = block.get("extras")
     fields = {**block, **extras} if isinstance(extras, Mapping) else block
@@ -167,174 +207,10 @@ def _extras(block: Mapping[str, Any]) -> dict[str, Any]:
 
 def call_events(message: AIMessage) -> Iterator[Event]:
     """A `tool-call` event for each call that the graph can run."""
-    signatures = message.additional_kwargs.get(_CALL_SIGNATURES, {})
+    signatures = message.additional_kwargs.get(CALL_SIGNATURES, {})
     for call in message.tool_calls:
         id = call["id"]
         if id is not None:
             metadata = {"langchain": {"signature": signatures[id]}} if id in signatures else None
             head = {"type": "tool-call", "toolCallId": id, "toolName": call["name"]}
             yield head | {"input": call["args"], "providerMetadata": metadata}
-
-
-def with_hosted_calls_wrapped(parts: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """UI parts, with a `custom` part around each hosted call that is to go back as it came.
-
-    The conversion makes an ordinary call of any other.
-    """
-    reasoning = [_own(part, "providerMetadata") for part in parts if part["type"] == "reasoning"]
-    seals = _seals(reasoning)
-    ids = (own["block"].get("id") for own in reasoning if own["provider"] == "openai")
-    if any(isinstance(id, str) and id not in seals for id in ids):
-        return [*parts]  # OpenAI refuses a call's item without the reasoning that led to it.
-    return [
-        {"type": "custom", "kind": "langchain.call", "providerMetadata": {"langchain": {"call": part}}}
-        if _hosted_blocks(part)
-        else part
-        for part in parts
-    ]
-
-
-def _hosted_blocks(part: Any) -> list[Block]:
-    """The call and the result in a UI part, if the provider that ran it takes them back."""
-    match part:
-        case {
-            "providerExecuted": True,
-            "type": str(kind),
-            "toolCallId": str(id),
-            "input": dict(args),
-            "state": "output-available" | "output-error" as state,
-            "callProviderMetadata": {"langchain": {"provider": provider, "block": dict(call)}},
-            "resultProviderMetadata": {"langchain": {"block": dict(result)}},
-        }:
-            name = kind.removeprefix("tool-")
-            output = (part if state == "output-available" else result).get("output")
-        case _:
-            return []
-    if not (
-        provider == "anthropic"
-        or (provider == "openai" and name in _OPENAI_WHOLE_CALLS)
-        or (provider == "google_genai" and name == "code_interpreter")
-    ):
-        return []
-    status = "success" if state == "output-available" else "error"
-    head = {"type": "server_tool_result", "tool_call_id": id, "status": status, "extras": _extras(result)}
-    return [
-        {"type": "server_tool_call", "id": id, "name": name, "args": args, "extras": _extras(call)},
-        head if output is None else head | {"output": output},
-    ]
-
-
-def _own(part: Mapping[str, Any], key: str = "providerOptions") -> dict[str, Any]:
-    """What `Translator` has stored in a part. It always has a `provider` and a `block`."""
-    match part.get(key):
-        case {"langchain": {"block": dict()} as own}:
-            return {"provider": None, **own}
-        case {"langchain": dict(own)}:
-            return {**own, "provider": None, "block": {}}
-    return {"provider": None, "block": {}}
-
-
-def _seals(stored: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    """OpenAI's encrypted reasoning, by its id. Of the summaries that share it, only one has it."""
-    seals = {}
-    for own in stored:
-        match own["block"]:
-            case {"id": str(id), "extras": {"encrypted_content": str(seal)}} if seal:
-                seals[id] = seal
-    return seals
-
-
-def ai_message(parts: Sequence[Mapping[str, Any]]) -> AIMessage:
-    """The message for an assistant's parts. Its content is plain text, unless it has blocks to give back."""
-    message = AIMessage("")
-    blocks: list[Any] = []
-    providers = []
-    seals = _seals([*map(_own, parts)])
-    for part in parts:
-        own = _own(part)
-        hosted = _hosted_blocks(own.get("call"))
-        stored = _stored_block(part, seals, blocks)
-        if hosted:
-            blocks += hosted
-            providers.append(_own(own["call"], "callProviderMetadata")["provider"])
-        elif stored is not None:
-            blocks.append(stored)
-            providers.append(own["provider"])
-        elif part["type"] in ("text", "file"):
-            blocks.append({"type": "text", "text": part["text"] if "text" in part else _core.file_note(part)})
-        elif part["type"] == "reasoning" and part["text"]:
-            earlier = message.additional_kwargs.get("reasoning_content", "")
-            message.additional_kwargs["reasoning_content"] = earlier + part["text"]
-        elif part["type"] == "tool-call":
-            id = part["toolCallId"]
-            message.tool_calls.append(
-                {"type": "tool_call", "id": id, "name": part["toolName"], "args": part["input"]}
-            )
-            blocks.append(dict(message.tool_calls[-1]))
-            if "signature" in own:
-                message.additional_kwargs.setdefault(_CALL_SIGNATURES, {})[id] = own["signature"]
-    if providers:
-        message.content = blocks
-        message.response_metadata = {"output_version": "v1", "model_provider": providers[-1]}
-    else:
-        message.content = "".join(block.get("text", "") for block in blocks)
-    return message
-
-
-def _stored_block(part: Mapping[str, Any], seals: Mapping[str, str], before: Sequence[Block]) -> Block | None:
-    own = _own(part)
-    extras = _extras(own["block"])
-    match part["type"], own["block"]:
-        case "reasoning", {"value": {"type": "redacted_thinking", "data": str(data)}}:
-            return {"type": "non_standard", "value": {"type": "redacted_thinking", "data": data}}
-        # Without its seal, an id would be a way to fetch what the provider has stored.
-        case "reasoning", {"id": str(id)} if id in seals:
-            block = {"type": "reasoning", "id": id, "extras": {"encrypted_content": seals[id]}}
-            return block | ({"reasoning": part["text"]} if part["text"] else {})
-        case "reasoning", {"extras": {"signature": str(signature)}}:
-            return {"type": "reasoning", "reasoning": part["text"], "extras": {"signature": signature}}
-        case "reasoning", {"extras": {"redacted_content": str(data)}}:
-            with suppress(ValueError):
-                return {"type": "reasoning", "extras": {"redacted_content": b64decode(data)}}
-        case "text", _:
-            kept = {
-                "annotations": _citations(own, before),
-                "phase": extras.pop("phase", None),
-                "extras": extras,
-            }
-            kept = {key: value for key, value in kept.items() if value}
-            return {"type": "text", "text": part["text"], **kept} if kept else None
-        # LangChain sends the signature only with an image in this form, and would fetch any other URL.
-        case "file", {"extras": {"signature": str()}} if _is_inline_image(file_block(part)):
-            image = {"type": "image_url", "image_url": {"url": part["data"]["url"]}, "extras": extras}
-            return {"type": "non_standard", "value": image}
-        case "file", {"extras": _} if own["provider"] != "openai":  # It takes none in the assistant's role.
-            return file_block(part) | ({"extras": extras} if extras else {})
-    return None
-
-
-def _is_inline_image(block: Block) -> bool:
-    return block["type"] == "image" and "base64" in block
-
-
-def _citations(own: Mapping[str, Any], before: Sequence[Block]) -> list[Block]:
-    given = own["block"].get("annotations")
-    cited = [each for each in given if isinstance(each, dict)] if isinstance(given, list) else []
-    if own["provider"] not in _REFUSE_LONE_CITATIONS:
-        return cited
-    has_search = any(block["type"] == "server_tool_result" for block in before)
-    return [each for each in cited if has_search and "url" in each]
-
-
-def file_block(part: Mapping[str, Any]) -> dict[str, Any]:
-    """A file as one of LangChain's standard content blocks."""
-    kind = part["mediaType"].partition("/")[0]
-    block = {"type": kind if kind in ("image", "audio", "video") else "file", "mime_type": part["mediaType"]}
-    if "filename" in part:
-        block["extras"] = {"filename": part["filename"]}
-    data = part["data"]
-    if data["type"] == "reference":
-        return block | {"file_id": next(iter(data["reference"].values()), "")}
-    head, _, body = data["url"].partition(",")
-    is_inline = head.startswith("data:") and head.endswith(";base64")
-    return block | ({"base64": body} if is_inline else {"url": data["url"]})

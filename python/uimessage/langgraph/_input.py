@@ -16,8 +16,8 @@ from langgraph.types import Command
 
 from uimessage import _core
 from uimessage._messages.convert import convert_to_model_messages
-from uimessage.langgraph._blocks import ai_message, file_block, with_hosted_calls_wrapped
 from uimessage.langgraph._interrupts import is_stand_in, resume_values
+from uimessage.langgraph._parts import ai_message, file_block, with_hosted_calls_wrapped
 from uimessage.types import Messages
 from uimessage.types.ui import ToolApproval
 
@@ -37,8 +37,9 @@ def to_input(
     graph and nothing is doubled. With `replace=False` they are added, as for `to_input(messages[-1:])`.
     `interrupt()` returns `True` or `False`, or what `resume(approval)` makes of the decision.
 
-    If a chat may change its model, give LangChain's name for the `provider` that is to answer, such as
-    `anthropic`. What another provider made then goes as text, notes and ordinary calls.
+    `provider` is LangChain's name for the provider that will answer, such as `anthropic`. It gets its own
+    hosted calls as they came, and nothing that another has sealed. Without it, they go as ordinary calls,
+    because LangChain would pass them to any provider.
     """
     loaded: list[Any] = _core.load_messages(messages)
     pending = _core.Draft(loaded[-1:], "", False, 7).pending_calls()
@@ -68,7 +69,7 @@ def _model_messages(message: Any, provider: str | None) -> list[Any]:
     parts = [part for part in message["parts"] if not is_stand_in(part)]
     if provider is not None:
         parts = [_without_foreign_metadata(part, provider) for part in parts]
-    if message["role"] == "assistant":
+    if provider is not None and message["role"] == "assistant":
         parts = with_hosted_calls_wrapped(parts)
     return [*_core.to_request("neutral", convert_to_model_messages([message | {"parts": parts}]))["messages"]]
 

@@ -28,6 +28,8 @@ class GraphMessage:
         """The outermost graph that has added it to its messages."""
         self.results: dict[str, Chunk] = {}
         """The result of each call, by the graph's id for it."""
+        self.has_ended = False
+        """Its model has sent the last piece."""
         self.began_at = time.perf_counter()
         self._translator = Translator()
         self._usage: UsageMetadata | None = None
@@ -48,6 +50,7 @@ class GraphMessage:
             self._usage = add_usage(self._usage, piece.usage_metadata)
         if isinstance(piece, AIMessageChunk):
             self.events += self._translator.add(piece)
+            self.has_ended = piece.chunk_position == "last"
 
     def is_draft_of(self, final: AIMessage) -> bool:
         """Whether its pieces have the words and the calls of that message."""
@@ -64,6 +67,7 @@ class GraphMessage:
         is_same = (
             all(_words(events, kind) == _words(self.events, kind) for kind in ("text", "reasoning"))
             and _files(events) == _files(self.events)
+            and _hosted_tools(events) == _hosted_tools(self.events)
             and self._started_calls() <= _call_ids(final)
             and (earlier is None or earlier.tool_calls == final.tool_calls)
         )
@@ -77,7 +81,14 @@ class GraphMessage:
         return not is_same
 
     def _started_calls(self) -> set[str | None]:
-        return {event["toolCallId"] for event in self.events if event["type"] == "tool-input-start"}
+        started = (event for event in self.events if event["type"] == "tool-input-start")
+        return {event["toolCallId"] for event in started if "providerExecuted" not in event}
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has nothing to show, not even a model's reason for saying nothing."""
+        has_calls = self.final is not None and _call_ids(self.final)
+        return not (self.events or has_calls or self.finish_event()["rawFinishReason"])
 
     def awaits_result(self, call_id: str) -> bool:
         return self.final is not None and call_id in _call_ids(self.final) and call_id not in self.results
@@ -124,6 +135,10 @@ def _words(events: Sequence[Event], kind: str) -> str:
 
 def _files(events: Sequence[Event]) -> list[str]:
     return [event["url"] for event in events if event["type"] == "file"]
+
+
+def _hosted_tools(events: Sequence[Event]) -> list[tuple[str, object]]:
+    return [(event["type"], event.get("output")) for event in events if "providerExecuted" in event]
 
 
 def _call_ids(message: AIMessage) -> set[str | None]:

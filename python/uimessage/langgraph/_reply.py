@@ -95,10 +95,7 @@ class _GraphReply:
             return self._finish()
         except Exception:
             with suppress(_core.LimitError):
-                if not self._steps.can_reset:
-                    self._arrange(is_last=True)
-                if not self._relay.transcoder.report()["finish_reason"]:
-                    self._relay.transcoder.abandon()
+                self._break_off()
             raise
         finally:
             self._steps.close(dict.fromkeys(self._messages.values()))
@@ -246,8 +243,7 @@ class _GraphReply:
             final.model_copy(deep=True), may_change=steps.can_reset or not steps.is_shown(message)
         )
         steps.is_stale |= is_changed and steps.is_shown(message)
-        is_empty = not (message.events or final.tool_calls or final.invalid_tool_calls)
-        if message.is_kept or is_empty or (graph and message.is_inner):
+        if message.is_kept or message.is_blank or (graph and message.is_inner):
             return []
         message.added_to = graph
         return [message]
@@ -308,6 +304,13 @@ class _GraphReply:
         return True
 
     # The end
+
+    def _break_off(self) -> None:
+        """Keep a message that a failure has cut short. A whole one that no node returned is no answer."""
+        self._steps.wanted = [each for each in self._steps.wanted if each.final or not each.has_ended]
+        self._arrange(is_last=True)
+        if not self._relay.transcoder.report()["finish_reason"]:
+            self._relay.transcoder.abandon()
 
     def _finish(self) -> FinishReason:
         steps = self._steps

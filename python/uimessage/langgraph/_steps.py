@@ -4,11 +4,12 @@ A model's words stream before it is known whether the graph keeps them, and only
 back, by `reset-step`. So a step ends only when all of its messages are kept, and until then further messages
 join it. Whenever the last step differs from what is `wanted`, it is reset and sent again.
 
-Clients before version 7 have no `reset-step`, so they are sent a message only once it is certain. That is when
-its calls are to run, a later message is kept, or the graph has ended. The application may also promise one.
+Clients before version 7 have no `reset-step`, so they are sent a message only once it is certain: when its
+calls are to run, a later message is kept, or the graph has ended. The application may also promise one.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from uimessage import _core
@@ -170,14 +171,19 @@ class Steps:
             message.events[progress.events :] = [
                 event
                 for event in message.events[progress.events :]
-                if not (progress.events and event["type"].startswith("tool-input"))
+                if "providerExecuted" in event
+                or not (progress.events and event["type"].startswith("tool-input"))
             ]
             self._shown.append(message)
             self._progress[message] = progress
             self._relay.begin(Response(flow(()), "neutral"), message.began_at)
             self._transcoder.join_step()
         for event in message.events[progress.events :]:
-            self._feed(event)
+            if "providerExecuted" in event:
+                with suppress(_core.ProtocolError):  # A result may be for a call that the reply lacks.
+                    self._transcoder.write(event)
+            else:
+                self._feed(event)
         progress.events = len(message.events)
         if message.final is not None:
             self._finish(message, progress)
