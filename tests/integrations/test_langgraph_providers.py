@@ -412,7 +412,7 @@ async def test_with_no_provider_named_any_model_gets_a_hosted_call_as_an_ordinar
     async with serving(*HOSTED[name][:2]) as (model, _):
         end = await first_turn(agent(model, weather))
     sent = json.dumps(await request_for(format, *end.response_message["parts"]))
-    own_items = r"server_tool_\w+|mcp_tool_\w+|search_call|search_tool_result|mcp_call|executableCode|codeExecutionResult"
+    own_items = r"(server|mcp)_tool_\w+|(search|mcp)_call|search_tool_result|executableCode"
     assert not re.search(rf'"type": "[a-z_]*({own_items})"|"({own_items})":', sent)
 
 

@@ -1,46 +1,33 @@
 """The events of a graph as a reply."""
 
-import json
-import re
-from collections.abc import AsyncIterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
-from uuid import uuid4
 
 from langchain_core.messages import (
     AIMessage,
-    AIMessageChunk,
     BaseMessage,
-    HumanMessage,
     RemoveMessage,
     ToolMessage,
-    convert_to_messages,
 )
-from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.tools import ToolException
-from langgraph.types import Overwrite
 
 from uimessage import _core
 from uimessage._awaiting import iterating
 from uimessage._models.model_stream import ModelStream
 from uimessage._models.relay import Chunk, Relay
 from uimessage._models.timeouts import DEFAULT_TIMEOUT, Timeout
-from uimessage._streams.calls import carry_call, checkpoint, declare_call, outward, release_call
+from uimessage._streams.calls import checkpoint, declare_call, outward, release_call
 from uimessage._streams.events import log_and_mask
-from uimessage._streams.scope import Scope
 from uimessage._streams.settings import generate_id
-from uimessage.langgraph import _interrupts as interrupts
+from uimessage.langgraph._events import data_chunk, messages_in, output_of, unpack, whole
 from uimessage.langgraph._message import GraphMessage, Namespace
+from uimessage.langgraph._pauses import Pauses, call_chunk, open_calls
 from uimessage.langgraph._steps import Steps
 from uimessage.types import FinishReason
 
-NOT_RESUMED = "The graph was not waiting for this approval, or gave no result. The tool may have run."
-PAUSED = "interrupt_before and interrupt_after cannot ask the user about a call; use interrupt() instead"
-
 ANSWER_TAG = "uimessage:answer"
-
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def from_stream(events: AsyncIterable[Any], *, timeout: Timeout = DEFAULT_TIMEOUT) -> ModelStream:
@@ -66,32 +53,27 @@ class _GraphReply:
         self._write = relay.scope.inlet.write
         self._is_open = relay.scope.inlet.channel.is_open
         self._steps = Steps(relay)
+        self._pauses = Pauses(relay.scope, self._steps)
         self._messages: dict[str | None, GraphMessage] = {}
         self._emitted: dict[str | None, list[BaseMessage]] = {}
         """The ids in the `messages` mode, which are all new. Their pieces stand in if no update comes."""
         self._answered: set[str] = set()
         """The tool messages that a call has got. A subgraph's come again in its parent's update."""
         self._has_updates = False
-        self._carried: dict[str, bool] = {}
-        """The calls of an earlier reply that go on, and whether each is in the last step of its message."""
-        self._requests: dict[str, interrupts.ApprovalRequest] = {}
-        self._undecided: set[str] = set()
-        """The approvals that an earlier reply asked for, and that have no decision yet."""
-        self._is_paused = False
         self._unshown_calls: dict[str, GraphMessage] = {}
         """The calls that are running while an old client waits for their message, by made-up ids."""
 
     async def run(self, events: AsyncIterable[Any]) -> FinishReason:
         try:
-            self._continue(_pending_calls(self._scope))
-            await self._save_calls([*self._carried])
+            self._pauses.confirm_decisions()
+            await self._save_calls([*self._pauses.carried])
             async with iterating(events) as iterator:
                 async for event in iterator:
-                    await self._add(*_unpack(event))
+                    await self._add(*unpack(event))
                     if self._scope.inlet.is_behind:
                         await self._scope.drain()
             if not self._has_updates:
-                await self._add_update((), {"": [*map(_whole, self._emitted.values())]})
+                await self._add_update((), {"": [*map(whole, self._emitted.values())]})
             return self._finish()
         except Exception:
             with suppress(_core.LimitError):
@@ -111,46 +93,13 @@ class _GraphReply:
             case "updates", Mapping():
                 await self._add_update(graph, payload)
             case "custom", _:
-                self._steps.add_data(_data_chunk(payload))
-
-    def _continue(self, pending: Sequence["_core.PendingCall"]) -> None:
-        """Confirm the decisions in the message that the reply continues."""
-        approvals = [each["approval"] for each in pending if each["approval"]]
-        self._undecided = {approval["id"] for approval in approvals if "approved" not in approval}
-        if not any("approved" in approval and interrupts.is_ours(approval) for approval in approvals):
-            return
-        denials = interrupts.denials_by_stand_ins(pending)
-        for each in pending:
-            id = each["call"]["toolCallId"]
-            approval = each["approval"]
-            if approval and approval["id"] in self._undecided:
-                continue
-            carry_call(self._scope, each["call"])
-            if id in denials:
-                decided = {"approvalId": generate_id()}
-                self._write(
-                    decided | {"type": "tool-approval-request", "toolCallId": id, "isAutomatic": True}
-                )
-                self._write(
-                    decided | {"type": "tool-approval-response", "approved": False, "reason": denials[id]}
-                )
-            if id in denials or (approval and not approval["approved"]):
-                self._write({"type": "tool-output-denied", "toolCallId": id})
-            elif interrupts.is_stand_in(each["call"]):
-                self._write({"type": "tool-output-available", "toolCallId": id, "output": {"approved": True}})
-            else:
-                declare_call(self._scope, id, on_server=True, is_approved=approval is not None)
-                self._carried[id] = each["in_last_step"]
-
-    def _open_calls(self) -> dict[str, Chunk]:
-        """The `tool-input-available` chunk of each call that the graph is still to run."""
-        return {each["call"]["toolCallId"]: each["call"] for each in self._scope.inlet.open_calls()}
+                self._steps.add_data(data_chunk(payload))
 
     # Messages
 
     def _new_message(self, graph: Namespace, task: Namespace) -> GraphMessage:
         around = [each for each in self._messages.values() if graph[: len(each.graph)] == each.graph]
-        is_inner = bool(self._steps.open_calls(around)) or any(map(self._is_open, self._carried))
+        is_inner = bool(self._steps.open_calls(around)) or any(map(self._is_open, self._pauses.carried))
         return GraphMessage(graph, task, is_inner=is_inner)
 
     def _add_piece(self, piece: AIMessage, graph: Namespace, metadata: Mapping[str, Any]) -> None:
@@ -178,20 +127,20 @@ class _GraphReply:
     async def _add_update(self, graph: Namespace, update: Mapping[str, Any]) -> None:
         """Take the update of a node that has ended. The graph runs only calls that are in its state."""
         self._has_updates = True
-        self._is_paused |= update.get("__interrupt__") == ()
-        for interrupt in update.get("__interrupt__", ()):
-            self._requests |= {each.approval_id: each for each in interrupts.requests_of(interrupt)}
-        if "__interrupt__" in update or update.get("__metadata__", {}).get("cached"):
+        if "__interrupt__" in update:
+            self._pauses.add(update["__interrupt__"])
+            return
+        if update.get("__metadata__", {}).get("cached"):
             return
         for node, state in update.items():
             returned: list[GraphMessage] = []
             has_results = False
-            messages = [*_messages_in(state)]
+            messages = [*messages_in(state)]
             for each, may_be_unannounced in messages:
                 is_new = each.id in self._emitted or (may_be_unannounced and not self._is_earlier(each))
                 if isinstance(each, AIMessage) and (is_new or each.id in self._messages):
                     returned += self._take(each, graph, node, [other.id for other, _ in messages])
-                elif isinstance(each, ToolMessage) and (is_new or each.tool_call_id in self._carried):
+                elif isinstance(each, ToolMessage) and (is_new or each.tool_call_id in self._pauses.carried):
                     has_results |= self._add_result(each, graph)
                 elif isinstance(each, RemoveMessage) and not graph:
                     self._steps.wanted = [
@@ -268,7 +217,7 @@ class _GraphReply:
     async def _save_calls(self, call_ids: Sequence[str]) -> None:
         """Wait until these calls have been saved. The graph goes on only when its next event is asked for."""
         if call_ids:
-            calls = self._open_calls()
+            calls = open_calls(self._scope)
             await checkpoint(self._scope, [calls[id] for id in call_ids if id in calls])
 
     async def _save_unshown_calls(self, message: GraphMessage) -> None:
@@ -279,7 +228,7 @@ class _GraphReply:
             id = generate_id()
             self._unshown_calls[id] = message
             declare_call(self._scope, id, on_server=True)
-            await checkpoint(self._scope, [_call_chunk(id, call["name"], {})])
+            await checkpoint(self._scope, [call_chunk(id, call["name"], {})])
 
     def _add_result(self, result: ToolMessage, graph: Namespace) -> bool:
         """Give a result to its call, and say whether it has one. Two graphs' calls may have one id."""
@@ -288,10 +237,14 @@ class _GraphReply:
             return False
         waiting = [each for each in reversed(self._messages.values()) if each.awaits_result(id)]
         owner = next((each for each in waiting if each.graph == graph or each.is_kept), None)
-        if owner is None and not (id in self._carried and self._is_open(id)):
+        if owner is None and not (id in self._pauses.carried and self._is_open(id)):
             return False  # It was denied, or belongs to an earlier reply.
         self._answered.add(result.id or generate_id())
-        chunk: Chunk = {"type": "tool-output-available", "toolCallId": id, "output": _output(result.content)}
+        chunk: Chunk = {
+            "type": "tool-output-available",
+            "toolCallId": id,
+            "output": output_of(result.content),
+        }
         if result.status == "error":
             # LangGraph and LangChain's middleware put the text of any exception there.
             text = (self._scope.settings.on_error or log_and_mask)(ToolException(result.text))
@@ -315,114 +268,14 @@ class _GraphReply:
     def _finish(self) -> FinishReason:
         steps = self._steps
         # A subgraph that waits for the user has returned nothing yet, and will not emit its messages again.
-        is_waiting = bool(self._requests) or self._is_paused
+        is_waiting = self._pauses.is_waiting
         steps.wanted = [each for each in steps.wanted if each.is_kept or (is_waiting and each.final)]
         for message in steps.wanted:
             message.added_to = ()
         self._arrange(is_last=True)
-        requests = [each for id, each in self._requests.items() if id not in self._undecided]
-        if requests:
-            self._ask(requests)
-        if not self._requests:
-            self._scope.inlet.close_approved_calls(NOT_RESUMED)
-        left = self._open_calls()  # Each waits for an interrupt's answer, or is left to the browser.
-        if left and self._is_paused and not self._requests:
-            raise _core.UIMessageError(PAUSED)
-        for id in left:
-            release_call(self._scope, id)
+        waits_for_browser = self._pauses.finish()
         steps.finish_step()
-        if self._requests or left:
+        if waits_for_browser:
             return "tool-calls"
         reason = next((step.finish_reason for step in self._relay.log.steps()[-1:]), None)
         return reason if reason in ("length", "content-filter") else "stop"
-
-    def _ask(self, requests: Sequence[interrupts.ApprovalRequest]) -> None:
-        """Put each request on its call, or else on a call of its own in a new step.
-
-        `useChat` sends decisions by itself only if every call of the last step has a decision or a result.
-        """
-        steps = self._steps
-        in_last_step = (
-            steps.open_calls(steps.wanted) if steps.has_step else [*filter(self._carried.get, self._carried)]
-        )
-        ids = interrupts.calls_asked_about(requests, [*self._open_calls().values()])
-        if ids is None or not set(ids).issubset(in_last_step):
-            steps.start_step()
-            ids = [interrupts.STAND_IN_PREFIX + generate_id() for _ in requests]
-            for id, request in zip(ids, requests, strict=True):
-                self._write(_call_chunk(id, "interrupt", request.value) | {"dynamic": True})
-        for id, request in zip(ids, requests, strict=True):
-            chunk = {"type": "tool-approval-request", "approvalId": request.approval_id, "toolCallId": id}
-            self._write(chunk | {"approvalDescriptor": request.value, "reason": request.reason})
-
-
-def _unpack(event: object) -> tuple[Namespace, object, Any]:
-    """The graph, the mode and the payload of an event, with or without subgraphs, in either version."""
-    match event:
-        case (str(mode), payload):
-            return (), mode, payload
-        case (tuple(graph), str(mode), payload) | {"ns": graph, "type": str(mode), "data": payload}:
-            return tuple(graph), mode, payload
-    raise TypeError(
-        'these events name no mode; pass stream_mode=["messages", "updates", "custom"] to astream'
-    )
-
-
-def _pending_calls(scope: Scope) -> Sequence["_core.PendingCall"]:
-    """The calls with no result in the message that the reply continues, here or in a stream that reads it."""
-    drafts = (each.settings.draft for each in outward(scope))
-    return next((draft.pending_calls() for draft in drafts if draft.continues), ())
-
-
-def _messages_in(state: object) -> Iterator[tuple[BaseMessage, bool]]:
-    """The messages in a node's update, and whether each may be a dict or a pair, which no graph streams.
-
-    LangGraph has made an object of a pair by now, with a UUID. An old message that a node returns again
-    differs from that in its id, in having come from a model, or in coming with the user's.
-    """
-    for update in state if isinstance(state, list | tuple) else [state]:
-        if isinstance(update, BaseMessage):  # The functional API has no state.
-            yield update, False
-        value = update.get("messages") if isinstance(update, Mapping) else None
-        value = value.value if isinstance(value, Overwrite) else value
-        items = value if isinstance(value, list) else [value]
-        is_new = not any(isinstance(item, HumanMessage) for item in items)
-        for item in items:
-            if isinstance(item, BaseMessage):
-                is_plain = not (item.response_metadata or getattr(item, "tool_calls", None))
-                yield item, is_new and is_plain and bool(_UUID.fullmatch(item.id or ""))
-            elif isinstance(item, dict | tuple):
-                with suppress(ValueError, NotImplementedError):  # The state may hold anything.
-                    [message] = convert_to_messages([item])
-                    yield message.model_copy(update={"id": message.id or str(uuid4())}), True
-
-
-def _whole(pieces: Sequence[BaseMessage]) -> BaseMessage:
-    chunks = [piece for piece in pieces if isinstance(piece, AIMessageChunk)]
-    return add_ai_message_chunks(*chunks) if chunks else pieces[0]
-
-
-def _call_chunk(id: str, name: str, input: object) -> Chunk:
-    return {"type": "tool-input-available", "toolCallId": id, "toolName": name, "input": input}
-
-
-def _output(content: object) -> Any:
-    """A tool's result as it was before LangChain made text of it."""
-    if isinstance(content, str) and content.startswith(("{", "[")):
-        with suppress(ValueError, RecursionError, _core.UIMessageError):
-            value = json.loads(content)
-            # Text is never refused, but JSON may be.
-            _core.encode_sse({"type": "data-output", "data": value})
-            return value
-    return content
-
-
-def _data_chunk(value: Any) -> Chunk:
-    """A data chunk goes out as it is. Any other value is named by its `type`, or else `custom`."""
-    fields = value if isinstance(value, Mapping) else {}
-    name = fields.get("type")
-    id = fields.get("id")
-    if isinstance(name, str) and name.startswith("data-") and "data" in fields:
-        return dict(fields)
-    kind = f"data-{name.removeprefix('data-')}" if isinstance(name, str) and name else "data-custom"
-    return {"type": kind, "id": id if isinstance(id, str) else None, "data": value}

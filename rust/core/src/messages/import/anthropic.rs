@@ -5,14 +5,12 @@ use crate::json::{Kind, Source, Value};
 use crate::schema::{mismatch, tag, variant};
 use crate::{Place, Result, object};
 
-const ROLES: &[(&str, &str)] = &[("user", "user"), ("assistant", "assistant"), ("system", "system")];
-
 pub fn import<S: Source>(
     message: &Value<S>,
     history: &mut History<S>,
     on_unknown: OnUnknown<'_>,
 ) -> Result<()> {
-    let role = variant(message, "role", ROLES)?;
+    let role = variant(message, "role", super::PLAIN_ROLES)?;
     history.push_turn(message, role, parts(&message.get("content"), on_unknown, block)?)
 }
 

@@ -5,14 +5,12 @@ use crate::json::{Kind, Source, Value};
 use crate::schema::{mismatch, tag, variant};
 use crate::{Place, Result, object};
 
-const ROLES: &[(&str, &str)] = &[("user", "user"), ("assistant", "assistant"), ("system", "system")];
-
 pub fn import<S: Source>(
     message: &Value<S>,
     history: &mut History<S>,
     on_unknown: OnUnknown<'_>,
 ) -> Result<()> {
-    let (role, content) = (variant(message, "role", ROLES)?, message.get("content"));
+    let (role, content) = (variant(message, "role", super::PLAIN_ROLES)?, message.get("content"));
     if content.kind() != Kind::Array {
         return Err(mismatch(&content, "an array").at("content"));
     }

@@ -20,6 +20,9 @@ use crate::schema::{mismatch, tag};
 use crate::stack::deeper;
 use crate::{Place, Result, object};
 
+/// The roles of a format that names them as model messages do.
+const PLAIN_ROLES: &[(&str, &str)] = &[("user", "user"), ("assistant", "assistant"), ("system", "system")];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     /// Model messages, or the `CoreMessage`s of AI SDK 4.
