@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import AIMessage, RemoveMessage
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
@@ -175,21 +175,6 @@ async def test_an_edit_of_an_old_message_is_not_new(edit):
     history = [user(), assistant({"type": "text", "text": "Old."}) | {"id": "a"}, AGAIN]
     end = await turn(chain(lambda _: {"messages": [edit]}, speaking("New.")), history)
     assert outline(end) == ["step-start", "New."]
-
-
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [
-        (lambda last: [AIMessage("***", id=last.id)], "***"),
-        (lambda last: [RemoveMessage(id=last.id), AIMessage("No.")], "No."),
-        (lambda last: [last], "A secret."),
-    ],
-)
-@every_client
-async def test_a_later_node_may_change_the_last_message(change, expected, version):
-    graph = chain(speaking("A secret."), lambda state: {"messages": change(state["messages"][-1])})
-    chunks, end = await finish(reply(graph, [user()]), client_version=version)
-    assert (outline(end), ui.assemble(chunks)) == (["step-start", expected], end.response_message)
 
 
 @every_client

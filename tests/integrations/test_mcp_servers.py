@@ -147,6 +147,9 @@ async def test_names_that_collide_reach_their_own_tools():
         {"type": ["number", "string[]"]},
         {"type": "text"},
         "string",
+        {"$ref": "#/$defs/Missing"},
+        {"$ref": "#/properties/a"},
+        {"$ref": "https://example.invalid/a.json"},
     ],
 )
 async def test_a_fault_in_a_schema_costs_only_its_keyword(field):

@@ -174,6 +174,13 @@ def test_an_ordinary_call_has_no_seals_or_blobs_and_one_order_of_keys():
     assert "c2VhbGVk" not in json.dumps(request("google", reply, user()))
 
 
+@pytest.mark.parametrize(
+    ("output", "sent"), [("ACGT" * 100, None), ("3fa9" * 100, None), ("iVBORw0K" * 50, "<binary data>")]
+)
+def test_only_base64_is_taken_for_a_blob(output, sent):
+    assert exchanges(assistant(hosted(input={}, output=output))) == [("look", {}, sent or output)]
+
+
 def test_a_long_input_and_output_go_whole():
     reply = assistant(hosted(input={"q": "é " * 9999}, output="🚀" * 9999))
     assert exchanges(reply) == [("look", {"q": "é " * 9999}, "🚀" * 9999)]

@@ -151,7 +151,7 @@ async def test_smooth_catches_up_with_a_burst(pieces, monkeypatch):
     assert 90 < waits.count(1000) < 100
 
 
-@pytest.mark.parametrize("text", ["สวัสดีที่นี่น้ำดื่ม", "ខ្ញុំស្រឡាញ់", "はか\u3099き"])
+@pytest.mark.parametrize("text", ["สวัสดีที่นี่น้ำดื่ม", "ខ្ញុំស្រឡាញ់", "ကခဂဃငစ", "𠮷𠮷𠮷𠮷", "はか\u3099き"])
 async def test_smooth_keeps_marks_with_their_letters(text):
     for pieces in [text], [*text]:
         sent = await deltas(ui.smooth(0), *pieces)

@@ -377,6 +377,16 @@ class Scope:
             self.call_later(deadlines.CLEAN_UP, self._abandon_work)
             self._stop_work(replace(stop, tells_reader=False))
 
+    def flush(self, write: Callable[[], object]) -> None:
+        """Let a source write what it has held back, even if the scope is stopping."""
+        if self.phase > Phase.STOPPING:
+            return
+        self.inlet.seal(is_sealed=False)
+        try:
+            write()
+        finally:
+            self.inlet.seal(is_sealed=self.phase is not Phase.RUNNING)
+
     def _stop_work(self, stop: Stop) -> None:
         for nested in [*self._nested]:
             goes_on = nested.goes_on_unread and stop.outcome is UNKNOWN
@@ -388,7 +398,7 @@ class Scope:
 
     def _wind_down(self, phase: Phase) -> None:
         self.phase = phase
-        self.inlet.seal()
+        self.inlet.seal(is_sealed=True)
         self._callbacks.stop_checkpoints()
         while self._timers:
             self._timers.pop().cancel()

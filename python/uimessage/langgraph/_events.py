@@ -2,13 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AIMessageChunk, BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessageChunk,
+    BaseMessage,
+    HumanMessage,
+    RemoveMessage,
+    convert_to_messages,
+)
 from langchain_core.messages.ai import add_ai_message_chunks
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Overwrite
 
 from uimessage import _core
@@ -30,27 +37,41 @@ def unpack(event: object) -> tuple[Namespace, object, Any]:
     )
 
 
-def messages_in(state: object) -> Iterator[tuple[BaseMessage, bool]]:
-    """The messages in a node's update, and whether each may be a dict or a pair, which no graph streams.
+def messages_in(state: object, was_said: Callable[[BaseMessage], bool]) -> Iterator[tuple[BaseMessage, bool]]:
+    """The messages in a node's update, and whether each may be new though the graph has not streamed it.
 
-    LangGraph has made an object of a pair by now, with a UUID. An old message that a node returns again
-    differs from that in its id, in having come from a model, or in coming with the user's.
+    `was_said` tells of a message whether the reply that this one continues has it.
     """
     for update in state if isinstance(state, list | tuple) else [state]:
         if isinstance(update, BaseMessage):  # The functional API has no state.
             yield update, False
         value = update.get("messages") if isinstance(update, Mapping) else None
-        value = value.value if isinstance(value, Overwrite) else value
-        items = value if isinstance(value, list) else [value]
-        is_new = not any(isinstance(item, HumanMessage) for item in items)
-        for item in items:
-            if isinstance(item, BaseMessage):
-                is_plain = not (item.response_metadata or getattr(item, "tool_calls", None))
-                yield item, is_new and is_plain and bool(_UUID.fullmatch(item.id or ""))
-            elif isinstance(item, dict | tuple):
-                with suppress(ValueError, NotImplementedError):  # The state may hold anything.
-                    [message] = convert_to_messages([item])
-                    yield message.model_copy(update={"id": message.id or str(uuid4())}), True
+        if not isinstance(value, Overwrite):
+            yield from _added(value)
+            continue
+        # No graph streams these, so all that follow the question may be new.
+        yield RemoveMessage(id=REMOVE_ALL_MESSAGES), False
+        messages = [message for message, _ in _added(value.value)]
+        asked = max((at for at, each in enumerate(messages) if isinstance(each, HumanMessage)), default=-1)
+        yield from ((each, at > asked and not was_said(each)) for at, each in enumerate(messages))
+
+
+def _added(value: object) -> Iterator[tuple[BaseMessage, bool]]:
+    """No graph streams a dict or a pair, and LangGraph has made an object of a pair by now, with a UUID.
+
+    An old message that a node returns again differs from that in its id, in having come from a model, or in
+    coming with the user's.
+    """
+    items = value if isinstance(value, list) else [value]
+    is_new = not any(isinstance(item, HumanMessage) for item in items)
+    for item in items:
+        if isinstance(item, BaseMessage):
+            is_plain = not (item.response_metadata or getattr(item, "tool_calls", None))
+            yield item, is_new and is_plain and bool(_UUID.fullmatch(item.id or ""))
+        elif isinstance(item, dict | tuple):
+            with suppress(ValueError, NotImplementedError):  # The state may hold anything.
+                [message] = convert_to_messages([item])
+                yield message.model_copy(update={"id": message.id or str(uuid4())}), True
 
 
 def whole(pieces: Sequence[BaseMessage]) -> BaseMessage:

@@ -90,6 +90,10 @@ class GraphMessage:
         has_calls = self.final is not None and _call_ids(self.final)
         return not (self.events or has_calls or self.finish_event()["rawFinishReason"])
 
+    @property
+    def awaits_results(self) -> bool:
+        return self.final is not None and len(self.results) < len(self.final.tool_calls)
+
     def awaits_result(self, call_id: str) -> bool:
         return self.final is not None and call_id in _call_ids(self.final) and call_id not in self.results
 

@@ -1,26 +1,30 @@
 """The events of a graph as a reply."""
 
+import asyncio
 from collections.abc import AsyncIterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
+    HumanMessage,
     RemoveMessage,
     ToolMessage,
 )
 from langchain_core.tools import ToolException
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from uimessage import _core
 from uimessage._awaiting import iterating
 from uimessage._models.model_stream import ModelStream
 from uimessage._models.relay import Chunk, Relay
 from uimessage._models.timeouts import DEFAULT_TIMEOUT, Timeout
-from uimessage._streams.calls import checkpoint, declare_call, outward, release_call
+from uimessage._streams.calls import checkpoint, declare_call, release_call
 from uimessage._streams.events import log_and_mask
 from uimessage._streams.settings import generate_id
+from uimessage.langgraph._earlier import Earlier
 from uimessage.langgraph._events import data_chunk, messages_in, output_of, unpack, whole
 from uimessage.langgraph._message import GraphMessage, Namespace
 from uimessage.langgraph._pauses import Pauses, call_chunk, open_calls
@@ -54,11 +58,12 @@ class _GraphReply:
         self._is_open = relay.scope.inlet.channel.is_open
         self._steps = Steps(relay)
         self._pauses = Pauses(relay.scope, self._steps)
+        self._earlier = Earlier(relay.scope)
         self._messages: dict[str | None, GraphMessage] = {}
         self._emitted: dict[str | None, list[BaseMessage]] = {}
         """The ids in the `messages` mode, which are all new. Their pieces stand in if no update comes."""
-        self._answered: set[str] = set()
-        """The tool messages that a call has got. A subgraph's come again in its parent's update."""
+        self._answered: dict[str, tuple[GraphMessage | None, object]] = {}
+        """For each tool message that a call has got, the call's message and what it was told."""
         self._has_updates = False
         self._unshown_calls: dict[str, GraphMessage] = {}
         """The calls that are running while an old client waits for their message, by made-up ids."""
@@ -75,9 +80,9 @@ class _GraphReply:
             if not self._has_updates:
                 await self._add_update((), {"": [*map(whole, self._emitted.values())]})
             return self._finish()
-        except Exception:
+        except (Exception, asyncio.CancelledError) as error:
             with suppress(_core.LimitError):
-                self._break_off()
+                self._scope.flush(partial(self._break_off, has_failed=isinstance(error, Exception)))
             raise
         finally:
             self._steps.close(dict.fromkeys(self._messages.values()))
@@ -99,7 +104,11 @@ class _GraphReply:
 
     def _new_message(self, graph: Namespace, task: Namespace) -> GraphMessage:
         around = [each for each in self._messages.values() if graph[: len(each.graph)] == each.graph]
-        is_inner = bool(self._steps.open_calls(around)) or any(map(self._is_open, self._pauses.carried))
+        is_inner = (
+            bool(self._steps.open_calls(around))
+            or any(map(self._is_open, self._pauses.carried))
+            or any(each in around and each.awaits_results for each in self._unshown_calls.values())
+        )
         return GraphMessage(graph, task, is_inner=is_inner)
 
     def _add_piece(self, piece: AIMessage, graph: Namespace, metadata: Mapping[str, Any]) -> None:
@@ -135,17 +144,15 @@ class _GraphReply:
         for node, state in update.items():
             returned: list[GraphMessage] = []
             has_results = False
-            messages = [*messages_in(state)]
+            messages = [*messages_in(state, self._earlier.was_said)]
             for each, may_be_unannounced in messages:
-                is_new = each.id in self._emitted or (may_be_unannounced and not self._is_earlier(each))
+                is_new = each.id in self._emitted or (may_be_unannounced and not self._earlier.has_id(each))
                 if isinstance(each, AIMessage) and (is_new or each.id in self._messages):
                     returned += self._take(each, graph, node, [other.id for other, _ in messages])
                 elif isinstance(each, ToolMessage) and (is_new or each.tool_call_id in self._pauses.carried):
                     has_results |= self._add_result(each, graph)
-                elif isinstance(each, RemoveMessage) and not graph:
-                    self._steps.wanted = [
-                        kept for kept in self._steps.wanted if kept is not self._messages.get(each.id)
-                    ]
+            if not graph:
+                self._retract([each for each, _ in messages], has_replacement=bool(returned))
             self._place(returned, graph, node)
             self._arrange()
             if has_results:
@@ -161,16 +168,6 @@ class _GraphReply:
             if self._steps.has_sent(message) or message not in self._steps.wanted:
                 del self._unshown_calls[id]
                 release_call(self._scope, id)
-
-    def _is_earlier(self, message: BaseMessage) -> bool:
-        """Whether a message has an id that `to_input` gave out."""
-        return not self._earlier_ids.isdisjoint([message.id, str(message.id).rpartition(":")[0]])
-
-    @cached_property
-    def _earlier_ids(self) -> set[str]:
-        given = (each.settings.originals for each in outward(self._scope))
-        originals = next((each for each in given if each is not None), [])
-        return {each["id"] for each in _core.load_messages(originals) if "id" in each}
 
     def _take(
         self, final: AIMessage, graph: Namespace, node: str, ids: Sequence[str | None]
@@ -197,6 +194,21 @@ class _GraphReply:
         message.added_to = graph
         return [message]
 
+    def _retract(self, listed: Sequence[BaseMessage], *, has_replacement: bool) -> None:
+        """Drop what an update removes, unless it only clears the history, question and all."""
+        removed = {each.id for each in listed if isinstance(each, RemoveMessage)}
+        if REMOVE_ALL_MESSAGES in removed:
+            gone = {*self._steps.wanted} - {self._messages.get(each.id) for each in listed}
+            # A summary is a user message too, but LangGraph has streamed it or given it its id.
+            asked = {each.id or "" for each in listed if isinstance(each, HumanMessage)} - {*self._emitted}
+            keeps_question = any(not id.startswith("lc_") for id in asked)
+        else:
+            gone = {self._messages[id] for id in removed if id in self._messages}
+            keeps_question = removed <= {*self._emitted, *self._messages}
+        if keeps_question or has_replacement:
+            gone = {each for each in gone if each.is_kept and not each.results}
+            self._steps.wanted = [each for each in self._steps.wanted if each not in gone]
+
     def _place(self, returned: Sequence[GraphMessage], graph: Namespace, node: str) -> None:
         """Put what a node has returned in the place of all that was made in it."""
         wanted = self._steps.wanted
@@ -221,7 +233,7 @@ class _GraphReply:
             await checkpoint(self._scope, [calls[id] for id in call_ids if id in calls])
 
     async def _save_unshown_calls(self, message: GraphMessage) -> None:
-        """Record by name the calls of a subgraph's message that an old client has not been sent."""
+        """Record by name the calls of a message that an old client has not been sent."""
         if self._steps.can_reset or self._steps.has_sent(message) or message.final is None:
             return
         for call in message.final.tool_calls:
@@ -233,13 +245,19 @@ class _GraphReply:
     def _add_result(self, result: ToolMessage, graph: Namespace) -> bool:
         """Give a result to its call, and say whether it has one. Two graphs' calls may have one id."""
         id = result.tool_call_id
-        if result.id in self._answered:
-            return False
-        waiting = [each for each in reversed(self._messages.values()) if each.awaits_result(id)]
-        owner = next((each for each in waiting if each.graph == graph or each.is_kept), None)
-        if owner is None and not (id in self._pauses.carried and self._is_open(id)):
-            return False  # It was denied, or belongs to an earlier reply.
-        self._answered.add(result.id or generate_id())
+        told = result.status, result.content
+        is_known = result.id in self._answered
+        if is_known:
+            # A subgraph's come again in its parent's update, and a later node may change the last step's.
+            owner, before = self._answered[result.id or ""]
+            if told == before or not (owner in self._steps.wanted if owner else not self._steps.has_step):
+                return False
+        else:
+            waiting = [each for each in reversed(self._messages.values()) if each.awaits_result(id)]
+            owner = next((each for each in waiting if each.graph == graph or each.is_kept), None)
+            if owner is None and not (id in self._pauses.carried and self._is_open(id)):
+                return False  # It was denied, or belongs to an earlier reply.
+        self._answered[result.id or generate_id()] = owner, told
         chunk: Chunk = {
             "type": "tool-output-available",
             "toolCallId": id,
@@ -253,16 +271,16 @@ class _GraphReply:
             self._write(chunk)
         else:
             owner.results[id] = chunk
-            self._steps.add_result(owner, chunk)
+            self._steps.add_result(owner, chunk, replaces=is_known)
         return True
 
     # The end
 
-    def _break_off(self) -> None:
-        """Keep a message that a failure has cut short. A whole one that no node returned is no answer."""
+    def _break_off(self, *, has_failed: bool) -> None:
+        """Show what nodes have returned, and a message that was cut short. Any other is no answer."""
         self._steps.wanted = [each for each in self._steps.wanted if each.final or not each.has_ended]
         self._arrange(is_last=True)
-        if not self._relay.transcoder.report()["finish_reason"]:
+        if has_failed and not self._relay.transcoder.report()["finish_reason"]:
             self._relay.transcoder.abandon()
 
     def _finish(self) -> FinishReason:

@@ -1,11 +1,12 @@
 """Lays a graph's messages out as the steps of a reply.
 
-A model's words stream before it is known whether the graph keeps them, and only the last step can be taken
-back, by `reset-step`. So a step ends only when all of its messages are kept, and until then further messages
-join it. Whenever the last step differs from what is `wanted`, it is reset and sent again.
+A model's words stream before it is known whether the graph keeps them, and a later node may change the last
+message. Only the last step can be taken back, by `reset-step`. So a step ends only when all of its messages
+are kept, and a further one is kept or their tools have run. Until then further messages join it. Whenever the
+last step differs from what is `wanted`, it is reset and sent again.
 
-Clients before version 7 have no `reset-step`, so they are sent a message only once it is certain: when its
-calls are to run, a later message is kept, or the graph has ended. The application may also promise one.
+Clients before version 7 have no `reset-step`, so they are sent a message only once it is certain: when a tool
+has answered it, a later message is kept, or the graph has ended. The application may also promise one.
 """
 
 from collections.abc import Iterable
@@ -61,9 +62,8 @@ class Steps:
         """Make the reply show what is wanted, up to the first message that is still being written."""
         shown = self._shown
         self.wanted = [each for each in self.wanted if each in shown or not self.has_sent(each)]
-        is_wrong = (
-            self.is_stale or shown != self.wanted[: len(shown)] or (len(shown) > 1 and shown[0].is_kept)
-        )
+        is_crowded = len(shown) > 1 and _has_step_of_its_own(shown[0], shown[1])
+        is_wrong = self.is_stale or is_crowded or shown != self.wanted[: len(shown)]
         data = self._reset() if is_wrong and self.can_reset else {}
         self.is_stale = False
         for before in [each for each in data if each not in self.wanted]:
@@ -78,8 +78,10 @@ class Steps:
 
     def _certain(self, is_last: bool) -> list[GraphMessage]:
         """The wanted messages that will not have to be taken back."""
+        if is_last:
+            return [*self.wanted]
         certain = [each for each in self.wanted if each.is_kept or each in self.promised]
-        if certain and not (is_last or certain[-1] in self.promised or _has_calls(certain[-1])):
+        if certain and not (certain[-1] in self.promised or certain[-1].results):
             certain.pop()  # The next node may change it.
         return certain
 
@@ -98,11 +100,15 @@ class Steps:
         if not chunk.get("transient"):
             self._data.setdefault(self._shown[-1] if self._shown else None, []).append(chunk)
 
-    def add_result(self, message: GraphMessage, result: Chunk) -> None:
+    def add_result(self, message: GraphMessage, result: Chunk, *, replaces: bool = False) -> None:
         """Send a result, if the reply has its call."""
         id = self._progress.get(message, _Progress()).call_ids.get(result["toolCallId"])
-        if id is not None and self._inlet.channel.is_open(id):
-            write = self._transcoder.write if self._shown[-1:] == [message] else self._inlet.write
+        if id is not None and (replaces or self._inlet.channel.is_open(id)):
+            write = (
+                self._transcoder.write
+                if self._shown[-1:] == [message] and not replaces
+                else self._inlet.write
+            )
             write(result | {"toolCallId": id})
 
     def start_step(self) -> None:
@@ -163,7 +169,11 @@ class Steps:
         if progress.is_whole:
             return
         if self._shown[-1:] != [message]:
-            if self.can_reset and not all(each.is_kept for each in self._shown):
+            if (
+                self.can_reset
+                and self._shown
+                and not _has_step_of_its_own(self._shown[0], [*self._shown, message][1])
+            ):
                 self._end_response()
             else:
                 self.start_step()
@@ -215,5 +225,6 @@ class Steps:
         return calls
 
 
-def _has_calls(message: GraphMessage) -> bool:
-    return message.final is not None and bool(message.final.tool_calls)
+def _has_step_of_its_own(message: GraphMessage, following: GraphMessage) -> bool:
+    """Whether a message can no longer be taken back, given the one after it."""
+    return message.is_kept and (following.is_kept or bool(message.results))

@@ -8,6 +8,9 @@ from operator import getitem
 from typing import Any
 
 from jsonschema import SchemaError
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from uimessage._messages import json_schema
 
@@ -29,6 +32,9 @@ def sound_schema(tool: object, given: Mapping[str, Any]) -> dict[str, Any]:
             logger.warning("a keyword in the schema of the MCP tool %r is left out: %s", tool, error)
             _leave_out(schema, [*fault.absolute_path])
         else:
+            _leave_out_broken_references(
+                schema, Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+            )
             return schema
     return {"type": "object"}
 
@@ -43,6 +49,27 @@ def _leave_out(schema: dict[str, Any], path: list[Any]) -> None:
         holder[key] = {}
     else:
         del holder[key]
+
+
+def _leave_out_broken_references(value: object, resolver: Any) -> None:
+    if isinstance(value, dict) and isinstance(value.get("$ref"), str) and not _has_target(value, resolver):
+        del value["$ref"]
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _leave_out_broken_references(inner, resolver)
+
+
+def _has_target(schema: Any, resolver: Any) -> bool:
+    """Whether following its references leads to a schema, and not to nothing or round in a circle."""
+    seen = set()
+    while isinstance(schema, dict) and isinstance(schema.get("$ref"), str):
+        if schema["$ref"] in seen:
+            return False
+        seen.add(schema["$ref"])
+        try:
+            schema = resolver.lookup(schema["$ref"]).contents
+        except (Unresolvable, ValueError):
+            return False
+    return isinstance(schema, dict | bool)
 
 
 async def mend_listing(message: Any, call_next: Any) -> Any:

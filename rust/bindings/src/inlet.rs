@@ -235,9 +235,9 @@ impl Inlet {
         self.close_for(py, CloseCause::SourceEnd { source: self.inlet.producer, has_failed })
     }
 
-    /// Drop the scope's later chunks, but for the results of open calls.
-    fn seal(&self, py: Python<'_>) -> PyResult<()> {
-        self.channel.get().change(py, |state| state.channel.seal(self.inlet.scope))
+    /// Say whether to drop the scope's later chunks, but for the results of open calls.
+    fn seal(&self, py: Python<'_>, is_sealed: bool) -> PyResult<()> {
+        self.channel.get().change(py, |state| state.channel.seal(self.inlet.scope, is_sealed))
     }
 
     /// End the scope, and with the first scope the stream.

@@ -7,10 +7,10 @@ const LONGEST_WORD: usize = 200;
 /// This many graphemes count as a word in a script that puts no space between words.
 const UNSPACED_WORD: usize = 2;
 
-/// Thai, Lao, Khmer, and the scripts of Chinese and Japanese.
+/// Thai, Lao, Burmese, Khmer, and the scripts of Chinese and Japanese.
 fn is_unspaced(grapheme: &str) -> bool {
     grapheme.starts_with(|char| {
-        matches!(char as u32, 0xe00..=0xeff | 0x1780..=0x17ff | 0x3001..=0x30ff | 0x3400..=0x9fff | 0xff01..=0xff60)
+        matches!(char as u32, 0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3001..=0x30ff | 0x3400..=0x9fff | 0xff01..=0xff60 | 0x20000..=0x3ffff)
     })
 }
 

@@ -203,7 +203,10 @@ fn without_blobs(text: &str) -> String {
     let mut kept = String::with_capacity(text.len());
     for piece in text.split_inclusive(|char| !is_base64(char)) {
         let run = piece.trim_end_matches(|char| !is_base64(char));
-        let is_blob = run.len() >= BLOB_LENGTH && run.bytes().any(|byte| byte.is_ascii_alphabetic());
+        // A gene, a hash or a long number has only some of these.
+        let kinds = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, |byte: &u8| !byte.is_ascii_alphabetic()];
+        let is_mixed = || kinds.iter().all(|is_kind| run.as_bytes().iter().any(is_kind));
+        let is_blob = run.len() >= BLOB_LENGTH && (kept.ends_with(";base64,") || is_mixed());
         kept.extend([if is_blob { "<binary data>" } else { run }, &piece[run.len()..]]);
     }
     kept

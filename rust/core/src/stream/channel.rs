@@ -306,9 +306,9 @@ impl Channel {
         self.continued.as_deref().map(replay).transpose()
     }
 
-    /// Drops the scope's later chunks, but for the results of open calls.
-    pub fn seal(&mut self, scope: ScopeId) {
-        self.scopes[scope].sealed = true;
+    /// A sealed scope's chunks are dropped, but for the results of open calls.
+    pub fn seal(&mut self, scope: ScopeId, is_sealed: bool) {
+        self.scopes[scope].sealed = is_sealed;
     }
 
     #[inline]
