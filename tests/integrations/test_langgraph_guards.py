@@ -6,6 +6,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import after_model
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langgraph.config import get_stream_writer
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Overwrite, interrupt
@@ -73,6 +74,17 @@ async def test_answers_with_a_grader_between_them_have_a_step_each(version):
         "step-start",
         "Two.",
     ]
+
+
+@every_client
+async def test_a_data_part_that_is_sent_again_keeps_its_latest_value(version):
+    async def grade(state):
+        get_stream_writer()({"type": "data-status", "id": "s", "data": "checking"})
+        await asking("Fine.")(state)
+        get_stream_writer()({"type": "data-status", "id": "s", "data": "done"})
+
+    parts = (await run(chain(speaking("One."), grade), version)).response_message["parts"]
+    assert [part["data"] for part in parts if part["type"] == "data-status"] == ["done"]
 
 
 @every_client

@@ -5,10 +5,10 @@ import itertools
 import random
 
 import pytest
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import RetryPolicy
+from langgraph.types import Overwrite, RetryPolicy
 
 import uimessage as ui
 from chat import turns, user
@@ -86,6 +86,23 @@ class Shapes:
 
         return node
 
+    def guarded(self):
+        """An answer, and then a node that may ask a model before it changes that."""
+
+        async def guard(state):
+            if self.random.random() < 0.5:
+                await self.ask()
+            *earlier, last = state["messages"]
+            changes = [
+                [AIMessage(self.words(), id=last.id)],
+                [RemoveMessage(id=last.id), AIMessage(self.words())],
+                Overwrite([*earlier, AIMessage(self.words())]),
+                [],
+            ]
+            return {"messages": self.random.choice(changes)}
+
+        return [self.answering(), guard]
+
     def graph(self, *, is_inner=False):
         kinds = [
             self.answering,
@@ -102,6 +119,10 @@ class Shapes:
             for name in names:
                 graph.add_node(name, self.random.choice(kinds)(), retry_policy=RETRY).add_edge(before, name)
             before = names
+            for node in self.guarded() if self.random.random() < 0.3 else ():
+                name = f"n{next(self.numbers)}"
+                graph.add_node(name, node).add_edge(before, name)
+                before = name
         return graph.compile(None if is_inner else InMemorySaver())
 
 

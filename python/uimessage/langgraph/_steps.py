@@ -48,8 +48,8 @@ class Steps:
         """The messages that the application has said it will keep."""
         self._shown: list[GraphMessage] = []
         """The messages in the last step."""
-        self._data: dict[GraphMessage | None, list[Chunk]] = {}
-        """The data parts in the last step, by the message that they follow."""
+        self._data: dict[object, tuple[GraphMessage | None, Chunk]] = {}
+        """For each data part of the last step, the message that it follows and its latest chunk."""
         self._progress: dict[GraphMessage, _Progress] = {}
         self._first_step = 0
         """Where the last step begins in the log."""
@@ -98,7 +98,9 @@ class Steps:
     def add_data(self, chunk: Chunk) -> None:
         self._inlet.write(chunk)
         if not chunk.get("transient"):
-            self._data.setdefault(self._shown[-1] if self._shown else None, []).append(chunk)
+            key = object() if chunk.get("id") is None else (chunk["type"], chunk["id"])
+            before, _ = self._data.get(key) or (self._shown[-1] if self._shown else None, None)
+            self._data[key] = before, chunk
 
     def add_result(self, message: GraphMessage, result: Chunk, *, replaces: bool = False) -> None:
         """Send a result, if the reply has its call."""
@@ -144,8 +146,10 @@ class Steps:
             self.add_data(chunk)
 
     def _reset(self) -> dict[GraphMessage | None, list[Chunk]]:
-        """Take back the last step, and give the data parts that went with it."""
-        data = self._data
+        """Take back the last step, and give its data parts by the message that they followed."""
+        data: dict[GraphMessage | None, list[Chunk]] = {}
+        for before, chunk in self._data.values():
+            data.setdefault(before, []).append(chunk)
         self._transcoder.forget()
         self._transcoder.clear_transcript()
         self._inlet.write({"type": "reset-step"})
