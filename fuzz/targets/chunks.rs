@@ -15,9 +15,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let options = Options { old_client, continues: begin().is_some(), add_start: true };
     let mut sequencer = Sequencer::new(begin().unwrap_or_default(), options);
     let mut wire = String::new();
+    let mut is_stale = false;
     for line in text.lines() {
-        // With one producer's reset, the saved message may rightly differ from the client's.
-        let authors = if line.len() % 2 == 0 { [0, 1] } else { [1, 0] };
+        let producer = 1 + line.len() % 2;
         let _ = Chunk::parse(line, |chunk| {
             // What a step says of late results is saved for the model, and an old client is not sent it.
             let chunk = match chunk.kind() {
@@ -26,7 +26,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
                 }
                 _ => chunk,
             };
-            sequencer.send(&authors, chunk, &mut wire).map(drop)
+            let before = wire.len();
+            let sent = sequencer.send(&[producer], chunk, &mut wire)?;
+            // A reset that the protocol cannot express changes only the saved message.
+            is_stale |=
+                wire.len() == before && sent.is_some_and(|chunk| chunk.kind() == ChunkType::ResetStep);
+            Ok(())
         });
     }
 
@@ -41,5 +46,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     let saved = sequencer.assembler().message();
     let shown = client.message();
-    assert!(Document::parse(&shown).unwrap().value().equals(&Document::parse(&saved).unwrap().value()));
+    assert!(
+        is_stale
+            || Document::parse(&shown).unwrap().value().equals(&Document::parse(&saved).unwrap().value())
+    );
 });

@@ -70,6 +70,24 @@ async def test_a_sources_reset_leaves_anothers_open_text_to_go_on():
     assert (words(saved), ui.assemble(chunks)) == (["kept and more"], saved)
 
 
+async def test_a_shared_reset_closes_its_sources_earlier_text_as_the_browser_does():
+    more = {"type": "text-delta", "id": "0", "delta": "more"}
+    ends = []
+
+    def execute(writer):
+        async def source():
+            for chunk in (*opened("early"), STEP):
+                yield chunk
+            writer.data("own", 1)
+            yield RESET
+            yield more
+
+        writer.merge(source())
+
+    chunks = [chunk async for chunk in ui.create_ui_message_stream(execute, on_end=ends.append)]
+    assert (type(ends[0].outcome.error), more in chunks) == (ui.ProtocolError, False)
+
+
 async def test_the_writers_reset_takes_back_what_it_has_merged():
     chunks, saved = await play([("writer", STEP), *sent_by("a", *opened("draft")), ("writer", RESET)])
     assert (words(saved), ui.assemble(chunks)) == ([], saved)

@@ -64,6 +64,12 @@ impl Assembler {
     }
 
     fn take_back(&mut self, start: usize, authors: &[Producer]) {
+        let mut inputs = std::mem::take(&mut self.inputs);
+        inputs.retain(|id, input| is_other(input.author(), authors) && self.awaits_input(id));
+        self.inputs = inputs;
+        for open in [&mut self.open_text, &mut self.open_reasoning] {
+            open.retain(|_, at| is_other(self.parts[*at].author, authors));
+        }
         self.latest_text = None;
         self.step = start;
         let mut moved = HashMap::default();
@@ -72,11 +78,9 @@ impl Assembler {
                 moved.insert(position, self.place(part));
             }
         }
-        for open in [&mut self.open_text, &mut self.open_reasoning] {
-            open.retain(|_, at| *at < start || moved.contains_key(at));
-            open.values_mut().filter(|at| **at >= start).for_each(|at| *at = moved[at]);
+        for position in self.open_text.values_mut().chain(self.open_reasoning.values_mut()) {
+            *position = moved.get(position).copied().unwrap_or(*position);
         }
-        self.inputs.retain(|_, input| !authors.contains(&input.author()));
     }
 
     fn open_ids(&self) -> impl Iterator<Item = (&String, &usize)> {
@@ -85,10 +89,11 @@ impl Assembler {
 
     /// Whether another author's part before this position may still get deltas.
     fn others_write_before(&self, position: usize, authors: &[Producer]) -> bool {
-        // The unfinished inputs of a continued message are nobody's.
-        let is_other = |author| author != Producer::default() && !authors.contains(&author);
-        self.open_ids().any(|(_, &at)| at < position && is_other(self.parts[at].author))
-            || self.inputs.iter().any(|(id, input)| is_other(input.author()) && self.awaits_input(id))
+        self.open_ids().any(|(_, &at)| at < position && is_other(self.parts[at].author, authors))
+            || self
+                .inputs
+                .iter()
+                .any(|(id, input)| is_other(input.author(), authors) && self.awaits_input(id))
     }
 
     fn remove_from(&mut self, start: usize) -> Vec<Part> {
@@ -99,4 +104,9 @@ impl Assembler {
         }
         removed
     }
+}
+
+/// The unfinished inputs of a continued message are nobody's.
+fn is_other(author: Producer, authors: &[Producer]) -> bool {
+    author != Producer::default() && !authors.contains(&author)
 }
