@@ -45,7 +45,9 @@ class Translator:
             for position, block in enumerate(_standard_blocks(piece)):
                 yield from self._add_block(block, block.get("index") if is_chunk else position)
         elif piece.content:
-            yield from self._add_block({"type": "text", "text": piece.content}, None)
+            if self._kind != "text":
+                yield from self._enter("text", None)
+            yield {"type": "text", "text": piece.content}
         for call in piece.tool_call_chunks if isinstance(piece, AIMessageChunk) else piece.invalid_tool_calls:
             yield from self._add_call(call)
 

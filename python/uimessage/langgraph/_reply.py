@@ -122,6 +122,9 @@ class _GraphReply:
         message.add(piece)
         if message.is_inner or message.final is not None or not message.events:
             return
+        if steps.is_streaming(message):
+            steps.show(message)
+            return
         if ANSWER_TAG in (metadata.get("tags") or ()):
             steps.promised.add(message)
         elif not steps.can_reset:

@@ -69,7 +69,7 @@ class Steps:
         for before in [each for each in data if each not in self.wanted]:
             self._send_data(data.pop(before))
         for message in [*self.wanted] if self.can_reset else self._certain(is_last):
-            self._show(message)
+            self.show(message)
             self._send_data(data.pop(message, ()))
             if message.final is None:
                 break
@@ -87,6 +87,10 @@ class Steps:
 
     def is_shown(self, message: GraphMessage) -> bool:
         return message in self._shown
+
+    def is_streaming(self, message: GraphMessage) -> bool:
+        """Whether more of a message only has to be sent, since it is in its place at the end."""
+        return self._shown[-1:] == self.wanted[-1:] == [message]
 
     def open_calls(self, messages: Iterable[GraphMessage]) -> list[str]:
         """The reply's ids for the calls of these messages that are still to run."""
@@ -167,7 +171,7 @@ class Steps:
         self._relay.log.settle()
         self._transcoder.clear_transcript()
 
-    def _show(self, message: GraphMessage) -> None:
+    def show(self, message: GraphMessage) -> None:
         """Send what the reply lacks of a message."""
         progress = self._progress.get(message) or _Progress()
         if progress.is_whole:
