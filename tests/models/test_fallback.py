@@ -159,3 +159,12 @@ async def test_what_was_held_back_is_sent_if_the_model_goes_on(rest):
 )
 async def test_a_spent_balance_or_a_malformed_call_moves_on(first):
     assert await ui.stream_text(ui.Fallback(first, ScriptedModel("Backup.")), "hi").text() == "Backup."
+
+
+async def test_a_billing_code_need_not_start_with_that_word():
+    spent = ScriptedModel(lambda _: ui.ProviderError("No.", status=400, code="account_billing_disabled"))
+    assert await ui.stream_text(ui.Fallback(spent, ScriptedModel("Yes.")), "Hi").text() == "Yes."
+
+
+def test_an_error_takes_a_vendors_numeric_code():
+    assert ui.ProviderError("Busy.", status=429, code=1302).retryable

@@ -40,7 +40,9 @@ class ProviderError(UIMessageError):
         self.status = status
         self.code = code
         self.retry_after = retry_after
-        self.retryable = may_pass(status, code) if retryable is None else retryable
+        self.retryable = (
+            may_pass(status, None if code is None else str(code)) if retryable is None else retryable
+        )
         self.reason = message if reason is None else reason
 
 

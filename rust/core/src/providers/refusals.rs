@@ -105,14 +105,15 @@ pub fn is_one_models(status: Option<u64>, code: &str, message: &str) -> bool {
     #[rustfmt::skip]
     const SPENT: &[&str] = &[
         "credit balance", "insufficient balance", "insufficient credit", "insufficient quota", "available credits",
-        "api usage limits", "arrearage", "billing hard limit", "billing not active",
+        "api usage limits", "arrearage",
     ];
-    const CODES: &[&str] = &["billing_", "malformed_", "unexpected_tool_call", "tool_use_failed"];
+    const MALFORMED: &[&str] = &["malformed_", "unexpected_tool_call", "tool_use_failed"];
     let words = format!("{code} {message}").to_lowercase();
-    let spaced = words.replace(['_', '-'], " ");
+    let spaced = words.replace(['_', '-', '.'], " ");
     status == Some(402)
         || SPENT.iter().any(|phrase| spaced.contains(phrase))
-        || CODES.iter().any(|start| words.starts_with(start))
+        || words.contains("billing_")
+        || MALFORMED.iter().any(|start| words.starts_with(start))
 }
 
 fn has(words: &str, phrase: &str) -> bool {
