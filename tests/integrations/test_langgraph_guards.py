@@ -140,6 +140,15 @@ async def test_a_result_may_be_changed_until_the_next_message(is_late, expected,
     assert [call["output"] for call in calls_of(end)] == [expected]
 
 
+async def test_the_results_steps_have_a_changed_result_too():
+    def redact(state):
+        return {"messages": [state["messages"][-1].model_copy(update={"content": "***"})]}
+
+    result = reply(chain(speaking(OSLO), ToolNode([weather]), redact, speaking("Cold.")), [user()])
+    await finish(result)
+    assert [part["output"]["value"] for part in result.steps[0].content if "output" in part] == ["***"]
+
+
 async def stopped(nodes, version, wiring="direct", **options):
     """The end of a reply that is stopped when the graph has come to a last node, which asks a model."""
     has_arrived = asyncio.Event()

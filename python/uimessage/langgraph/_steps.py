@@ -110,11 +110,7 @@ class Steps:
         """Send a result, if the reply has its call."""
         id = self._progress.get(message, _Progress()).call_ids.get(result["toolCallId"])
         if id is not None and (replaces or self._inlet.channel.is_open(id)):
-            write = (
-                self._transcoder.write
-                if self._shown[-1:] == [message] and not replaces
-                else self._inlet.write
-            )
+            write = self._transcoder.write if self._shown[-1:] == [message] else self._inlet.write
             write(result | {"toolCallId": id})
 
     def start_step(self) -> None:
