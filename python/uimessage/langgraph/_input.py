@@ -69,8 +69,8 @@ def _model_messages(message: Any, provider: str | None) -> list[Any]:
     parts = [part for part in message["parts"] if not is_stand_in(part)]
     if provider is not None:
         parts = [_without_foreign_metadata(part, provider) for part in parts]
-    if provider is not None and message["role"] == "assistant":
-        parts = with_hosted_calls_wrapped(parts)
+        if message["role"] == "assistant":
+            parts = with_hosted_calls_wrapped(parts)
     return [*_core.to_request("neutral", convert_to_model_messages([message | {"parts": parts}]))["messages"]]
 
 

@@ -28,6 +28,8 @@ class GraphMessage:
         """The outermost graph that has added it to its messages."""
         self.results: dict[str, Chunk] = {}
         """The result of each call, by the graph's id for it."""
+        self.is_promised = False
+        """The application has said that it will keep it."""
         self.has_ended = False
         """Its model has sent the last piece."""
         self.began_at = time.perf_counter()

@@ -126,7 +126,7 @@ class _GraphReply:
             steps.show(message)
             return
         if ANSWER_TAG in (metadata.get("tags") or ()):
-            steps.promised.add(message)
+            message.is_promised = True
         elif not steps.can_reset:
             return
         if is_first:
@@ -161,8 +161,7 @@ class _GraphReply:
             if has_results:
                 await checkpoint(self._scope)
             await self._save_calls(self._steps.open_calls(returned))
-            for message in returned:
-                await self._save_unshown_calls(message)
+            await self._save_unshown_calls(returned)
 
     def _arrange(self, *, is_last: bool = False) -> None:
         """Show what is wanted. A message that is kept or dropped no longer needs a record of its calls."""
@@ -235,15 +234,19 @@ class _GraphReply:
             calls = open_calls(self._scope)
             await checkpoint(self._scope, [calls[id] for id in call_ids if id in calls])
 
-    async def _save_unshown_calls(self, message: GraphMessage) -> None:
-        """Record by name the calls of a message that an old client has not been sent."""
-        if self._steps.can_reset or self._steps.has_sent(message) or message.final is None:
-            return
-        for call in message.final.tool_calls:
-            id = generate_id()
-            self._unshown_calls[id] = message
-            declare_call(self._scope, id, on_server=True)
-            await checkpoint(self._scope, [call_chunk(id, call["name"], {})])
+    async def _save_unshown_calls(self, messages: Sequence[GraphMessage]) -> None:
+        """Record by name the calls of those messages that an old client has not been sent."""
+        calls = []
+        for message in messages:
+            if self._steps.can_reset or self._steps.has_sent(message) or message.final is None:
+                continue
+            for call in message.final.tool_calls:
+                id = generate_id()
+                self._unshown_calls[id] = message
+                declare_call(self._scope, id, on_server=True)
+                calls.append(call_chunk(id, call["name"], {}))
+        if calls:
+            await checkpoint(self._scope, calls)
 
     def _add_result(self, result: ToolMessage, graph: Namespace) -> bool:
         """Give a result to its call, and say whether it has one. Two graphs' calls may have one id."""

@@ -44,8 +44,6 @@ class Steps:
         self.is_stale = False
         """A message has changed since it was shown."""
         self.has_step = False
-        self.promised: set[GraphMessage] = set()
-        """The messages that the application has said it will keep."""
         self._shown: list[GraphMessage] = []
         """The messages in the last step."""
         self._data: dict[object, tuple[GraphMessage | None, Chunk]] = {}
@@ -80,8 +78,8 @@ class Steps:
         """The wanted messages that will not have to be taken back."""
         if is_last:
             return [*self.wanted]
-        certain = [each for each in self.wanted if each.is_kept or each in self.promised]
-        if certain and not (certain[-1] in self.promised or certain[-1].results):
+        certain = [each for each in self.wanted if each.is_kept or each.is_promised]
+        if certain and not (certain[-1].is_promised or certain[-1].results):
             certain.pop()  # The next node may change it.
         return certain
 
