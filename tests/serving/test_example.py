@@ -106,6 +106,17 @@ def second_tab(page):
     return tab
 
 
+def tab_left_at_an_approval(page):
+    """A second tab that still asks about an email which the page has approved."""
+    say(page, "email")
+    settled(page, "Approve")
+    old = second_tab(page)
+    settled(old, "Approve")
+    press(page, "Approve")
+    settled(page, "It is sent.")
+    return old
+
+
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).last.click()
 
@@ -249,12 +260,7 @@ def test_an_old_approve_catches_up_and_leaves_the_other_tabs_reply_alone(page):
 
 
 def test_a_deny_in_an_old_tab_adds_no_false_reply(page):
-    say(page, "email")
-    settled(page, "Approve")
-    old = second_tab(page)
-    settled(old, "Approve")
-    press(page, "Approve")
-    settled(page, "It is sent.")
+    old = tab_left_at_an_approval(page)
     before = stored(page)
     press(old, "Deny")
     expect(old.get_by_role("alert")).to_contain_text("went on in another tab")
@@ -463,12 +469,7 @@ def test_a_providers_refusal_is_shown_with_its_reason(page, provided):
 
 
 def test_a_stale_tab_shows_the_result_of_what_another_approved(page):
-    say(page, "email")
-    settled(page, "Approve")
-    old = second_tab(page)
-    settled(old, "Approve")
-    press(page, "Approve")
-    settled(page, "It is sent.")
+    old = tab_left_at_an_approval(page)
     say(old, "count to 9999")
     expect(reply(old)).to_contain_text("1 2 3")
     assert "Sent to team@example.com" in old.locator(".tool").inner_text()
