@@ -1,9 +1,9 @@
 """Selects tests by what they need, and runs each `async def` test on an event loop of its own."""
 
+import ast
 import asyncio
 import inspect
 import os
-import re
 import subprocess
 
 import pytest
@@ -38,8 +38,8 @@ def pytest_addoption(parser):
 def pytest_ignore_collect(collection_path, config):
     """Leave out a module that is marked `packages` without importing it, which would fail."""
     if config.getoption("needs") == "nothing" and collection_path.match("test_*.py"):
-        source = collection_path.read_text(encoding="utf-8")
-        if re.search(r"^pytestmark = .*\bmark\.packages\b", source, re.MULTILINE):
+        statements = map(ast.unparse, ast.parse(collection_path.read_bytes()).body)
+        if any(each.startswith("pytestmark = ") and "mark.packages" in each for each in statements):
             return True
     return None
 

@@ -51,9 +51,11 @@ async def test_each_stream_is_saved_once_and_nothing_is_left(tmp_path, kind, pat
     fates = chance.choices(["finish", "vanish", "reset", "stall"], k=STREAMS)
     delays = [chance.uniform(0, 1.5) for _ in fates]
 
+    # Most clients race with the end of their reply. One in ten of those who leave has a source with no end.
+    endless = {index for index in range(0, STREAMS, 10) if fates[index] != "finish" and path == "/chat"}
+
     async def client(index, fate):
-        # One stalled reader in ten has an endless source, which fills its socket.
-        text = "flood" if fate == "stall" and index % 10 == 0 and path == "/chat" else "gated"
+        text = "gated" if index not in endless else "flood" if fate == "stall" else "silent"
         with await connect(server.port, f"c{index}", text, path) as connection:
             await all_open.wait()
             if index == 0:
@@ -82,6 +84,7 @@ async def test_each_stream_is_saved_once_and_nothing_is_left(tmp_path, kind, pat
         saves = [server.saves(f"c{index}") for index in range(STREAMS)]
         assert [len(each) for each in saves] == [1] * STREAMS
         cancelled = {fate for fate, [save] in zip(fates, saves, strict=True) if save["cancelled"]}
+        assert all(saves[index][0]["cancelled"] for index in endless)
         assert cancelled == ({"vanish", "reset", "stall"} if path == "/chat" else set())
         assert "Traceback" not in server.log()
 
