@@ -220,14 +220,84 @@ def test_bedrocks_host_is_the_one_that_botocore_picks(settings, monkeypatch):
     for name, value in (settings | {"AWS_CONFIG_FILE": os.devnull}).items():
         monkeypatch.setenv(name, value)
     session = Session()
-    keys = {"aws_access_key_id": "id", "aws_secret_access_key": "secret"}
     partitions = ["us", "us-gov", "cn", "eusc-de", "us-iso", "us-isob", "eu-isoe", "us-isof"]
     for region in (f"{start}-east-1" for start in partitions):
         monkeypatch.setenv("AWS_REGION", region)
-        client = session.create_client("bedrock-runtime", region, **keys)
-        operation = client.meta.service_model.operation_model("ConverseStream")
-        expected = client._ruleset_resolver.construct_endpoint(operation, {}, {}).url
-        assert bedrock.Model(Endpoint(api_key="key"), "m").url == f"{expected}/model/m/converse-stream"
+        assert bedrock.Model(Endpoint(api_key="key"), "m").url == url_of_botocore(session, region)
+
+
+def url_of_botocore(session, region=None):
+    keys = {"aws_access_key_id": "id", "aws_secret_access_key": "secret"}
+    client = session.create_client("bedrock-runtime", region, **keys)
+    operation = client.meta.service_model.operation_model("ConverseStream")
+    return client._ruleset_resolver.construct_endpoint(operation, {}, {}).url + "/model/m/converse-stream"
+
+
+AWS_CONFIG = """\
+[default]
+region = eu-west-1
+use_fips_endpoint = true
+
+[profile gateway]
+region = us-west-2
+endpoint_url = http://127.0.0.1:3
+
+[profile "two words"]
+region = us-west-2
+endpoint_url = http://127.0.0.1:3
+services = ours
+
+[profile direct]
+region = us-west-2
+services = ours
+ignore_configured_endpoint_urls = true
+
+[profile misspelt]
+region = us-west-2
+services = our
+
+[services ours]
+s3 =
+  endpoint_url = http://127.0.0.1:4
+bedrock_runtime =
+  # The gateway.
+  endpoint_url = http://127.0.0.1:5/a=b
+"""
+
+
+@pytest.fixture
+def aws_config(tmp_path, monkeypatch):
+    path = tmp_path / "config"
+    path.write_text(AWS_CONFIG)
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(path))
+    return path
+
+
+@pytest.mark.parametrize("profile", ["default", "gateway", "two words", "direct"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"AWS_USE_FIPS_ENDPOINT": "false", "AWS_DEFAULT_REGION": "cn-north-1"},
+        {"AWS_USE_FIPS_ENDPOINT": "false", "AWS_ENDPOINT_URL": "http://127.0.0.1:1"},
+        {"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "true"},
+    ],
+)
+def test_a_profile_gives_bedrock_the_host_that_it_gives_botocore(profile, settings, aws_config, monkeypatch):
+    """No request is made."""
+    for name, value in (settings | {"AWS_PROFILE": profile}).items():
+        monkeypatch.setenv(name, value)
+    expected = url_of_botocore(Session())
+    assert bedrock.Model(Endpoint(api_key="key"), "m").url == expected
+    aws_config.write_text(AWS_CONFIG, encoding="utf-8-sig", newline="\r\n")
+    assert bedrock.Model(Endpoint(api_key="key"), "m").url == expected
+
+
+def test_a_profile_whose_gateway_is_missing_does_not_go_to_aws(aws_config, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "misspelt")
+    with pytest.raises(ValueError, match=r"names \[services our\], which .*config does not have"):
+        bedrock.Model(Endpoint(api_key="key"), "m")
+    assert bedrock.Model(Endpoint("http://127.0.0.1:1"), "m").url.startswith("http://127.0.0.1:1/")
 
 
 def test_bedrock_has_other_domains_for_ipv6(monkeypatch):

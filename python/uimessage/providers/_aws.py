@@ -1,0 +1,66 @@
+"""The URL that AWS's SDKs would use for Bedrock, by the environment and the shared config file."""
+
+import os
+import re
+from collections.abc import Mapping
+from configparser import RawConfigParser
+
+from uimessage.providers._service import MissingSetting
+
+_PARTITIONS = {
+    "cn-": ("amazonaws.com.cn", "api.amazonwebservices.com.cn"),
+    "eusc-": ("amazonaws.eu", "api.amazonwebservices.eu"),
+    "us-iso-": ("c2s.ic.gov", "api.aws.ic.gov"),
+    "us-isob-": ("sc2s.sgov.gov", "api.aws.scloud"),
+    "eu-isoe-": ("cloud.adc-e.uk", "api.cloud-aws.adc-e.uk"),
+    "us-isof-": ("csp.hci.ic.gov", "api.aws.hci.ic.gov"),
+    "": ("amazonaws.com", "api.aws"),
+}
+"""How the names of a partition's regions start, and its domains without and with IPv6."""
+
+
+class AwsSettings:
+    """The settings of the chosen profile. A variable such as `AWS_REGION` outranks the profile's `region`."""
+
+    def __init__(self) -> None:
+        self._path = os.path.expanduser(os.environ.get("AWS_CONFIG_FILE") or "~/.aws/config")
+        file = RawConfigParser()
+        file.read(self._path, encoding="utf-8-sig")
+        self._sections = {" ".join(name.replace('"', " ").split()): file[name] for name in file.sections()}
+        name = os.environ.get("AWS_DEFAULT_PROFILE") or os.environ.get("AWS_PROFILE") or "default"
+        default = self._sections.get("default") if name == "default" else None
+        self._profile: Mapping[str, str] = self._sections.get(f"profile {name}") or default or {}
+
+    def configured_url(self) -> str | None:
+        """The URL to use in place of AWS's own, such as a gateway's."""
+        if self._is_on("ignore_configured_endpoint_urls"):
+            return None
+        return (
+            os.environ.get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")
+            or os.environ.get("AWS_ENDPOINT_URL")
+            or self._url_for_service()
+            or self._profile.get("endpoint_url")
+        )
+
+    def regional_url(self) -> str:
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or self._get("region")
+        if not re.fullmatch(r"[a-z0-9-]+", region):
+            raise MissingSetting("no region: set AWS_REGION, as in us-east-1, or give Endpoint a base_url")
+        service = "bedrock-runtime-fips" if self._is_on("use_fips_endpoint") else "bedrock-runtime"
+        plain, dual = next(domains for start, domains in _PARTITIONS.items() if region.startswith(start))
+        return f"https://{service}.{region}.{dual if self._is_on('use_dualstack_endpoint') else plain}"
+
+    def _get(self, name: str) -> str:
+        return os.environ.get(f"AWS_{name.upper()}") or self._profile.get(name, "")
+
+    def _is_on(self, name: str) -> bool:
+        return self._get(name).lower() == "true"
+
+    def _url_for_service(self) -> str | None:
+        if "services" not in self._profile:
+            return None
+        name = f"services {self._profile['services']}"
+        if name not in self._sections:
+            raise ValueError(f"the profile names [{name}], which {self._path} does not have")
+        lines = (line.partition("=") for line in self._sections[name].get("bedrock_runtime", "").splitlines())
+        return next((value.strip() for key, _, value in lines if key.strip() == "endpoint_url"), None)
