@@ -76,6 +76,8 @@ def test_a_reply_that_starts_straight_after_a_signal_is_whole(how, runner):
 
 def test_other_signals_are_left_alone():
     main = """
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+
         async def main():
             listen(signal.SIGQUIT, "signal")
             listen(signal.SIGTERM, "signal")
