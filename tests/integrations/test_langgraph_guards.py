@@ -96,14 +96,31 @@ async def test_a_message_that_overwrites_list_again_is_shown_once(version):
     assert said(await run(graph, version)) == ["One.", "Two.", "Three.", "Four."]
 
 
-async def test_an_overwrite_after_an_approval_adds_only_what_is_new():
+@pytest.mark.parametrize("new", ["Done.", "One", "moment.", "One moment."])
+async def test_an_overwrite_after_an_approval_adds_only_what_is_new(new):
     def confirm(state):
         interrupt("Sure?")
-        return {"messages": Overwrite([*state["messages"], AIMessage("Done.")])}
+        return {"messages": Overwrite([*state["messages"], AIMessage(new)])}
 
     graph = chain(speaking("One moment."), confirm)
     end = await turn(graph, decided(await turn(graph, [user()]), True))
-    assert said(end) == ["One moment.", "dynamic-tool", "Done."]
+    assert said(end) == ["One moment.", "dynamic-tool", new]
+
+
+async def test_an_overwrite_after_an_approval_knows_a_message_of_several_parts_and_one_of_none():
+    blocks = [{"type": "text", "text": "One "}, {"type": "text", "text": "moment."}]
+    image = {"type": "image", "mime_type": "image/png", "base64": "AAAA"}
+
+    def begin(state):
+        return {"messages": [AIMessage(blocks), AIMessage([image])]}
+
+    def confirm(state):
+        interrupt("Sure?")
+        return {"messages": Overwrite([*state["messages"], AIMessage([image | {"base64": "BBBB"}])])}
+
+    graph = chain(begin, confirm)
+    end = await turn(graph, decided(await turn(graph, [user()]), True))
+    assert said(end) == ["One ", "moment.", "file", "dynamic-tool", "file"]
 
 
 @every_client

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
@@ -20,6 +20,7 @@ from langgraph.types import Overwrite
 
 from uimessage import _core
 from uimessage._models.relay import Chunk
+from uimessage.langgraph._earlier import Earlier
 from uimessage.langgraph._message import Namespace
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -37,11 +38,8 @@ def unpack(event: object) -> tuple[Namespace, object, Any]:
     )
 
 
-def messages_in(state: object, was_said: Callable[[BaseMessage], bool]) -> Iterator[tuple[BaseMessage, bool]]:
-    """The messages in a node's update, and whether each may be new though the graph has not streamed it.
-
-    `was_said` tells of a message whether the reply that this one continues has it.
-    """
+def messages_in(state: object, earlier: Earlier) -> Iterator[tuple[BaseMessage, bool]]:
+    """The messages in a node's update, and whether each may be new though the graph has not streamed it."""
     for update in state if isinstance(state, list | tuple) else [state]:
         if isinstance(update, BaseMessage):  # The functional API has no state.
             yield update, False
@@ -53,7 +51,8 @@ def messages_in(state: object, was_said: Callable[[BaseMessage], bool]) -> Itera
         yield RemoveMessage(id=REMOVE_ALL_MESSAGES), False
         messages = [message for message, _ in _added(value.value)]
         asked = max((at for at, each in enumerate(messages) if isinstance(each, HumanMessage)), default=-1)
-        yield from ((each, at > asked and not was_said(each)) for at, each in enumerate(messages))
+        last_old = asked + earlier.count_said(messages[asked + 1 :])
+        yield from ((each, at > last_old) for at, each in enumerate(messages))
 
 
 def _added(value: object) -> Iterator[tuple[BaseMessage, bool]]:

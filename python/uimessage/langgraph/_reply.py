@@ -147,7 +147,7 @@ class _GraphReply:
         for node, state in update.items():
             returned: list[GraphMessage] = []
             has_results = False
-            messages = [*messages_in(state, self._earlier.was_said)]
+            messages = [*messages_in(state, self._earlier)]
             for each, may_be_unannounced in messages:
                 is_new = each.id in self._emitted or (may_be_unannounced and not self._earlier.has_id(each))
                 if isinstance(each, AIMessage) and (is_new or each.id in self._messages):
