@@ -93,6 +93,25 @@ async def test_a_later_turn_goes_on_in_the_container_while_it_lasts(expiry, give
     assert model.bodies[1].get("container") == expected
 
 
+@pytest.mark.parametrize("version", [5, 6])
+async def test_an_old_clients_copy_of_the_chat_has_what_goes_back(version):
+    compaction = block({"type": "compaction", "content": "So far: a."})
+    events = in_container(message(compaction, block(FALLBACK), CODE, from_code("t1"), reason="tool_use"))
+
+    async def next_request(client_version):
+        result = ui.stream_text(Replayed("anthropic", events), "Hi", tools={"f": ui.Tool()})
+        chunks = [each async for each in ui.to_ui_message_stream(result, client_version=client_version)]
+        result = {"type": "tool-output-available", "toolCallId": "t1", "output": "ok"}
+        messages = ui.validate_ui_messages([user(), ui.assemble([*chunks, result])], data_schemas={})
+        model = Replayed("anthropic", DONE)
+        await answer(model, messages, TOOLS)
+        return model.bodies[0]
+
+    request = await next_request(version)
+    assert (request["container"], types(request)[0][:2]) == ("box", ["compaction", "fallback"])
+    assert request == await next_request(7)
+
+
 async def test_a_caller_that_was_pruned_is_not_named():
     _, end = await decode("anthropic", message(CODE, from_code("t1"), reason="tool_use"))
     history = ui.convert_to_model_messages([user(), end.response_message])

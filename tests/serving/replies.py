@@ -121,6 +121,7 @@ def answer(writer, messages, gate):
         case "modern":
             newer = [
                 {"type": "custom", "kind": "a.b"},
+                {"type": "custom", "kind": "a.c", "providerMetadata": {"a": {"id": 1}}},
                 {"type": "reasoning-file", "mediaType": "a/b", "url": "data:,"},
             ]
             steps = [

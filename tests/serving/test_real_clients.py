@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+import uimessage as ui
 from chat import text_of
 from processes import eventually
 from serving.servers import serve
@@ -117,7 +118,9 @@ def test_a_browsers_tool_result_continues_the_reply(browser, body, result):
 def test_chunks_that_older_clients_fail_on_are_kept_from_them(browser):
     browser.open()
     browser.say("modern")
-    assert (browser.texts()[1], len(browser.messages[1]["parts"])) == ("ab", 4 if browser.version == 7 else 2)
+    assert (browser.texts()[1], len(browser.messages[1]["parts"])) == ("ab", 5 if browser.version == 7 else 3)
+    sealed = {"type": "custom", "kind": "a.c", "providerOptions": {"a": {"id": 1}}}
+    assert sealed in ui.convert_to_model_messages(browser.messages)[1]["content"]
 
 
 def test_a_tool_result_that_comes_with_the_next_question_is_kept(browser):

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 
 use uimessage_core::error::excerpt;
 use uimessage_core::json::Kind;
+use uimessage_core::messages::WRAPPED_CUSTOM;
 use uimessage_core::schema::message::is_tool;
 use uimessage_core::{Error, Place, Result};
 
@@ -119,7 +120,9 @@ impl Editor<'_> {
             "reasoning" | "reasoning-file" if edits.drop_reasoning => return self.drop("reasoning parts"),
             "file" | "reasoning-file" if edits.drop_files => return self.drop("files"),
             "file" => !role.is("system"),
-            "reasoning" | "reasoning-file" | "custom" | "steering-message" => !is_prompt(role),
+            "reasoning" | "reasoning-file" | "custom" | WRAPPED_CUSTOM | "steering-message" => {
+                !is_prompt(role)
+            }
             "source-url" | "source-document" => {
                 self.tally.left_out("sources", usize::from(converts));
                 return Ok(true);

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use uimessage_core::error::excerpt;
 use uimessage_core::json::{Kind, Value};
+use uimessage_core::messages::WRAPPED_CUSTOM;
 use uimessage_core::object;
 use uimessage_core::providers::Target;
 use uimessage_core::schema::message::is_tool;
@@ -49,8 +50,8 @@ pub fn count_data_parts(messages: &Node<'_>, shown: &[Node<'_>], tally: &mut Tal
     let mut shown = shown.iter().peekable();
     for part in parts(messages, "parts") {
         let kind = part.get("type");
-        if kind.str().starts_with("data-") && shown.next_if(|next| next.get("type").is(&kind.str())).is_none()
-        {
+        let is_data = kind.str().starts_with("data-") && !kind.is(WRAPPED_CUSTOM);
+        if is_data && shown.next_if(|next| next.get("type").is(&kind.str())).is_none() {
             tally.left_out(&format!("`{}` parts", excerpt(&kind.str())), 1);
         }
     }

@@ -2,7 +2,7 @@
 
 use super::convert_tool::ToolPart;
 use super::late_results::LateResults;
-use super::{Noted, each_part, ui_messages, url_scheme};
+use super::{Noted, WRAPPED_CUSTOM, each_part, ui_messages, url_scheme};
 use crate::json::{Kind, Source, Value};
 use crate::schema::message::{
     CUSTOM, FILENAME, GENERATED_FILE, MEDIA_TYPE, PARTS, PROVIDER_METADATA, PROVIDER_REFERENCE, ROLE, TEXT,
@@ -131,10 +131,8 @@ impl<S: Source> Converter<'_, S> {
                     "type": "reasoning-file", "data": url_data(url)?, "mediaType": media_type, "providerOptions": options,
                 });
             }
-            "custom" => {
-                let [kind, options] = read(part, CUSTOM)?;
-                self.content.push(object! { "type": "custom", "kind": kind, "providerOptions": options });
-            }
+            "custom" => self.content.push(custom_part(part)?),
+            WRAPPED_CUSTOM => self.content.push(custom_part(&part.get("data")).at("data")?),
             "steering-message" => {
                 let [parts] = read(part, &[PARTS])?;
                 self.end_step(false)?;
@@ -167,6 +165,11 @@ impl<S: Source> Converter<'_, S> {
         }
         Ok(())
     }
+}
+
+fn custom_part<S: Source>(part: &Value<S>) -> Result<Value<S>> {
+    let [kind, options] = read(part, CUSTOM)?;
+    Ok(object! { "type": "custom", "kind": kind, "providerOptions": options })
 }
 
 fn ends_step<S: Source>(part: &Value<S>) -> bool {

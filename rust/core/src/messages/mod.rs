@@ -20,6 +20,9 @@ use crate::{Place, Result};
 /// What the model is told of a call that was denied with no reason given.
 pub const DENIED: &str = "Tool call execution denied.";
 
+/// The data part that holds a `custom` part for clients 5 and 6, which have none. They send it back unread.
+pub const WRAPPED_CUSTOM: &str = "data-uimessage-custom";
+
 /// A result, and what the caller should be told about the input that led to it.
 pub struct Noted<S> {
     pub value: Value<S>,

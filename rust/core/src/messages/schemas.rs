@@ -1,6 +1,6 @@
 //! Decides which of the application's schemas applies to what in valid messages, and what a mismatch means.
 
-use super::each_part;
+use super::{WRAPPED_CUSTOM, each_part};
 use crate::error::excerpt;
 use crate::json::{Kind, Source, Value};
 use crate::{Error, ErrorKind, Place, Result};
@@ -41,7 +41,7 @@ fn check_message<S: Source>(mut message: Value<S>, schemas: &impl Schemas<S>) ->
     each_part(&message.get("parts"), |part| {
         let kind = part.get("type");
         parts.push(match kind.str().split_once('-') {
-            Some(("data", name)) => check_data(part, name, schemas).at("data")?,
+            Some(("data", name)) if !kind.is(WRAPPED_CUSTOM) => check_data(part, name, schemas).at("data")?,
             Some(("tool", name)) => check_tool(part, name, schemas)?,
             _ => part,
         });

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::assemble::Assembler;
 use crate::chunk::{Chunk, ChunkType, Fields};
-use crate::messages::DENIED;
+use crate::messages::{DENIED, WRAPPED_CUSTOM};
 use crate::{Error, Result, object};
 
 /// The major version of the `ai` package that the protocol follows.
@@ -77,6 +77,9 @@ impl OldClient {
         use ChunkType::*;
         let text = |key| fields.get(key).str().into_owned();
         let (kind, fields) = match kind {
+            Custom if fields.get("providerMetadata").is_set() => {
+                (Data, object! { "type": WRAPPED_CUSTOM, "data": fields.with("type", Fields::Absent) })
+            }
             Custom | ReasoningFile => return Ok(None),
             ResetStep if message.step_is_empty() && !message.has_open_parts() => return Ok(None),
             // The first releases of client 5 refuse any key that they do not know.
