@@ -41,6 +41,29 @@ async def test_each_kind_of_event_becomes_its_part():
     assert (end.finish_reason, result.usage, result.steps[0].model) == ("tool-calls", ui.Usage(3, 4), "m")
 
 
+async def test_a_call_that_the_provider_ran_has_its_result_and_ends_the_reply():
+    hosted = {"toolName": "f", "providerExecuted": True}
+    result = reply(
+        {"type": "tool-input-start", "toolCallId": "a"} | hosted,
+        {"type": "tool-input-delta", "toolCallId": "a", "inputTextDelta": '{"q":1}'},
+        {"type": "tool-call", "toolCallId": "a"} | hosted,
+        {"type": "tool-call", "toolCallId": "b", "input": {}} | hosted,
+        {"type": "tool-result", "toolCallId": "a", "output": [1]},
+        {"type": "tool-result", "toolCallId": "b", "error": {"code": "busy"}},
+    )
+    _, end = await finish(result)
+    found, failed = calls_of(end)
+    assert (found["input"], found["output"], found["providerExecuted"]) == ({"q": 1}, [1], True)
+    assert (failed["errorText"], failed["providerExecuted"]) == ('{"code":"busy"}', True)
+    assert (end.finish_reason, len(result.steps)) == ("stop", 1)
+
+
+async def test_a_model_cannot_give_the_result_of_the_applications_call():
+    call = {"type": "tool-call", "toolCallId": "c", "toolName": "f", "input": {}}
+    with pytest.raises(ui.ProviderError, match=r"toolCallId: .*`providerExecuted` first"):
+        await read(reply(call, {"type": "tool-result", "toolCallId": "c", "output": 1}))
+
+
 async def test_a_model_that_just_stops_has_finished():
     assert (await finish(reply({"type": "text", "text": "a"})))[1].finish_reason == "stop"
 

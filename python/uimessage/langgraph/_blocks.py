@@ -144,7 +144,7 @@ class Translator:
         if isinstance(args, str):
             with suppress(_core.ValidationError):
                 args = _core.parse_partial_json(args)
-        return _hosted("tool-input-available", self._hosted_ids[-1]) | {
+        return _hosted("tool-call", self._hosted_ids[-1]) | {
             "toolName": self._kept["name"],
             "input": args if isinstance(args, dict) else {},
             "providerMetadata": self._metadata({"extras": self._kept["extras"]}),
@@ -157,14 +157,12 @@ class Translator:
         if self._hosted_ids and id not in self._hosted_ids and not is_claude:
             id = self._hosted_ids[-1]
         output = block.get("output", [] if is_claude else None)  # LangChain leaves an empty one out.
-        extras = extras_of(block)
-        if block.get("status") != "error":
-            metadata = self._metadata({"extras": extras})
-            return _hosted("tool-output-available", id) | {"output": output, "providerMetadata": metadata}
-        error = output or extras.get("error") or "The tool failed."
-        text = error if isinstance(error, str) else _core.dumps(error).decode()
-        metadata = self._metadata({"extras": extras, "output": output})
-        return _hosted("tool-output-error", id) | {"errorText": text, "providerMetadata": metadata}
+        kept = {"extras": extras_of(block)}
+        outcome = {"output": output}
+        if block.get("status") == "error":
+            kept["output"] = output
+            outcome = {"error": output or kept["extras"].get("error") or "The tool failed."}
+        return _hosted("tool-result", id) | outcome | {"providerMetadata": self._metadata(kept)}
 
     def _add_call(self, piece: Mapping[str, Any]) -> Iterator[Event]:
         id = piece.get("id") or self._call_ids.get(piece.get("index"))
@@ -177,7 +175,6 @@ class Translator:
 
 
 def _hosted(kind: str, id: str) -> Event:
-    """A chunk of a call that the provider runs. No neutral event stands for it, so it is sent as it is."""
     return {"type": kind, "toolCallId": id, "providerExecuted": True}
 
 

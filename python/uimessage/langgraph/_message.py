@@ -143,8 +143,12 @@ def _files(events: Sequence[Event]) -> list[str]:
     return [event["url"] for event in events if event["type"] == "file"]
 
 
-def _hosted_tools(events: Sequence[Event]) -> list[tuple[str, object]]:
-    return [(event["type"], event.get("output")) for event in events if "providerExecuted" in event]
+def _hosted_tools(events: Sequence[Event]) -> list[tuple[str, object, object]]:
+    return [
+        (event["type"], event.get("output"), event.get("error"))
+        for event in events
+        if "providerExecuted" in event
+    ]
 
 
 def _call_ids(message: AIMessage) -> set[str | None]:

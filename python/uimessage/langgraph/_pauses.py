@@ -58,7 +58,7 @@ class Pauses:
                 self._write({"type": "tool-output-denied", "toolCallId": id})
             elif interrupts.is_stand_in(each["call"]):
                 self._write({"type": "tool-output-available", "toolCallId": id, "output": {"approved": True}})
-            else:
+            elif "providerExecuted" not in each["call"]:
                 declare_call(self._scope, id, on_server=True, is_approved=approval is not None)
                 self.carried[id] = each["in_last_step"]
 

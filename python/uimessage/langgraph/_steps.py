@@ -10,7 +10,6 @@ has answered it, a later message is kept, or the graph has ended. The applicatio
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from uimessage import _core
@@ -183,18 +182,16 @@ class Steps:
             message.events[progress.events :] = [
                 event
                 for event in message.events[progress.events :]
-                if "providerExecuted" in event
-                or not (progress.events and event["type"].startswith("tool-input"))
+                if not (progress.events and event["type"].startswith("tool-input"))
             ]
             self._shown.append(message)
             self._progress[message] = progress
-            self._relay.begin(Response(flow(()), "neutral"), message.began_at)
+            hosted_calls = self._transcoder.carry_hosted_calls()
+            self._relay.begin(Response(flow(()), "neutral"), message.began_at, hosted_calls)
             self._transcoder.join_step()
         for event in message.events[progress.events :]:
-            if "providerExecuted" in event:
-                with suppress(_core.ProtocolError):  # A result may be for a call that the reply lacks.
-                    self._transcoder.write(event)
-            else:
+            # A result may be for a call that the reply lacks.
+            if event["type"] != "tool-result" or event["toolCallId"] in self._inlet.channel.hosted_calls():
                 self._feed(event)
         progress.events = len(message.events)
         if message.final is not None:

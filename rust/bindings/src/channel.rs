@@ -134,6 +134,11 @@ impl Channel {
         Ok(with_chunk(call, |call, _| self.lock().channel.carry(call)).at("chunk")?)
     }
 
+    /// The calls that a provider runs, and whose results are still to come.
+    fn hosted_calls(&self) -> Vec<String> {
+        self.lock().channel.reply().hosted_calls().collect()
+    }
+
     fn has_call(&self, id: &str) -> bool {
         self.lock().channel.reply().has_call(id)
     }

@@ -105,7 +105,7 @@ pub struct Inlet {
 
 impl Inlet {
     #[inline]
-    fn with<R>(&self, work: impl FnOnce(&mut stream::Channel) -> R) -> R {
+    pub fn with<R>(&self, work: impl FnOnce(&mut stream::Channel) -> R) -> R {
         work(&mut self.channel.get().lock().channel)
     }
 

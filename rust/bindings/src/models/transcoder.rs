@@ -6,7 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use uimessage_core::assemble::Assembler;
 use uimessage_core::chunk::{Chunk, ChunkType};
+use uimessage_core::json::Document;
 use uimessage_core::providers::{self, ProviderFailure, Target};
+use uimessage_core::stream::pending_calls;
 use uimessage_core::{Error, ErrorKind, Place, Result};
 
 use crate::arguments::bytes_argument;
@@ -156,6 +158,20 @@ impl Transcoder {
     /// Gives the names of the application's tools, which a provider may have been told in another form.
     fn set_tools(&mut self, names: Vec<String>) {
         self.transcoder.set_tools(names.iter().map(String::as_str));
+    }
+
+    /// Gives the ids of the reply's hosted calls that await results, and the transcript a place for those.
+    fn carry_hosted_calls(&mut self) -> Fallible<Vec<String>> {
+        let inlet = self.outlet.inlet.get();
+        let ids: Vec<_> = inlet.with(|channel| channel.reply().hosted_calls().collect());
+        if !ids.is_empty() {
+            let is_hosted = |id: &str| ids.iter().any(|hosted| hosted == id);
+            let pending = inlet.with(|channel| pending_calls(channel.reply(), is_hosted))?;
+            for each in Document::parse(&pending)?.value().items() {
+                self.note(&each.get("call").to_json()?)?;
+            }
+        }
+        Ok(ids)
     }
 
     /// Starts a response, which may bring the results of these hosted calls.

@@ -128,6 +128,13 @@ impl Assembler {
         approved.filter(is_ours).filter_map(|part| part.text("toolCallId"))
     }
 
+    /// The calls that a provider runs, and whose results are still to come.
+    pub fn hosted_calls(&self) -> impl Iterator<Item = String> {
+        let waiting = self.parts.iter().filter(|part| state(part) == Some(ToolState::InputAvailable));
+        let hosted = waiting.filter(|part| part.read("providerExecuted", |flag| flag.is_true()));
+        hosted.filter_map(|part| part.text("toolCallId"))
+    }
+
     /// Whether this approval was granted; `None` if it has not been answered.
     pub fn decision(&self, approval_id: &str) -> Option<bool> {
         let position = *self.approvals.get(approval_id).first()?;

@@ -11,12 +11,13 @@ use super::{RequestOptions, Usage, finish_reasons};
 use crate::chunk::{Fields, Lane};
 use crate::json::{Source, Value};
 use crate::model::{Message, Role};
-use crate::schema::Rule::{Count, Object, OneOf, Payload, Text};
+use crate::schema::Rule::{Count, Flag, Object, OneOf, Payload, Text};
 use crate::schema::message::{PROVIDER_METADATA, TEXT, TOOL_CALL_ID, TOOL_NAME};
 use crate::schema::{Field, optional, read, required, tag};
 use crate::{Error, Place, Result, object};
 
 const FINISH_REASONS: &[&str] = &["stop", "length", "content-filter", "tool-calls", "error", "other"];
+const HOSTED: Field = optional("providerExecuted", Flag);
 
 /// The mended model messages, with every hosted call as an ordinary one.
 pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
@@ -50,9 +51,10 @@ impl Decode for Decoder {
             "text" => self.write(Lane::Text, event, out),
             "reasoning" => self.write(Lane::Reasoning, event, out),
             "tool-input-start" => {
-                let [id, name] = read(event, &[TOOL_CALL_ID, TOOL_NAME])?;
+                let [id, name, hosted] = read(event, &[TOOL_CALL_ID, TOOL_NAME, HOSTED])?;
                 self.end_part(out)?;
-                let mut call = ToolCall::new(&id.str(), &name.str(), Runner::Application);
+                let mut call = ToolCall::new(&id.str(), &name.str(), runner(&hosted));
+                self.has_calls |= call.runner == Runner::Application;
                 out.start_call(&mut call, false)?;
                 self.streaming.insert(call.id.clone(), Some(call));
                 Ok(())
@@ -66,6 +68,7 @@ impl Decode for Decoder {
                 }
             }
             "tool-call" => self.call(event, out),
+            "tool-result" => self.end_part(out).and_then(|()| hosted_result(event, out)),
             "source-url" => out.send(event.with("sourceId", event.get("sourceId").or(event.get("url")))),
             "source-document" => out.send(event.clone()),
             "file" | "reasoning-file" => self.end_part(out).and_then(|()| out.file(event.clone())),
@@ -73,8 +76,8 @@ impl Decode for Decoder {
             "finish" => finish(event, out),
             "error" => Err(failure(&event.with("type", Value::Absent))),
             _ => Err(Error::validation(
-                "expected text, reasoning, tool-call, tool-input-start, tool-input-delta, source-url, \
-                 source-document, file, reasoning-file, custom, finish or error",
+                "expected text, reasoning, tool-call, tool-input-start, tool-input-delta, tool-result, \
+                 source-url, source-document, file, reasoning-file, custom, finish or error",
             )
             .at("type")),
         }
@@ -82,8 +85,7 @@ impl Decode for Decoder {
 
     /// A model in the host's language fails by raising, so one that stops has finished.
     fn close(&mut self, out: &mut Out<'_>) -> Result<()> {
-        let has_calls = self.has_calls || !self.streaming.is_empty();
-        out.report().finish_reason.get_or_insert(if has_calls { "tool-calls" } else { "stop" });
+        out.report().finish_reason.get_or_insert(if self.has_calls { "tool-calls" } else { "stop" });
         Ok(())
     }
 
@@ -119,15 +121,36 @@ impl Decoder {
     }
 
     fn call(&mut self, event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
-        const FIELDS: &[Field; 4] =
-            &[optional("toolCallId", Text), TOOL_NAME, optional("input", Payload), PROVIDER_METADATA];
-        let [id, name, input, metadata] = read(event, FIELDS)?;
+        const FIELDS: &[Field; 5] =
+            &[optional("toolCallId", Text), TOOL_NAME, optional("input", Payload), PROVIDER_METADATA, HOSTED];
+        let [id, name, input, metadata, hosted] = read(event, FIELDS)?;
         self.end_part(out)?;
-        self.has_calls = true;
         let id = id.text().map_or_else(new_call_id, Into::into);
         let streamed = self.streaming.get_mut(&id).and_then(Option::take);
-        let call = streamed.unwrap_or_else(|| ToolCall::new(&id, &name.str(), Runner::Application));
+        let call = streamed.unwrap_or_else(|| ToolCall::new(&id, &name.str(), runner(&hosted)));
+        self.has_calls |= call.runner == Runner::Application;
         if input.is_set() { out.end_call_with(&call, input, metadata) } else { out.end_call(&call, metadata) }
+    }
+}
+
+fn runner(provider_executed: &Fields<'_>) -> Runner {
+    if provider_executed.is_true() { Runner::Provider } else { Runner::Application }
+}
+
+/// The output or the error of a call that the provider has run.
+fn hosted_result(event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
+    const FIELDS: &[Field; 4] =
+        &[TOOL_CALL_ID, optional("output", Payload), optional("error", Payload), PROVIDER_METADATA];
+    let [id, output, error, metadata] = read(event, FIELDS)?;
+    let call = ToolCall::new(&id.str(), "", Runner::Provider);
+    if !out.is_hosted(&call.id) {
+        let reason = "no call has this id; send a `tool-call` with `providerExecuted` first";
+        return Err(Error::protocol(reason).at("toolCallId"));
+    }
+    if error.is_set() {
+        out.output_error(&call, error, metadata)
+    } else {
+        out.output(&call, output, metadata)
     }
 }
 

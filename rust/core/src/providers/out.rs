@@ -213,6 +213,8 @@ pub struct ReplyState {
 enum CallProgress {
     Started,
     Ended,
+    /// A hosted call that has ended.
+    Hosted,
     /// A hosted call that ended in an earlier response.
     Carried,
 }
@@ -262,6 +264,11 @@ impl<'a> Out<'a> {
     /// Whether this hosted call ended in an earlier response, and waits for its result.
     pub fn is_carried(&self, id: &str) -> bool {
         self.state.known_calls.get(id) == Some(&CallProgress::Carried)
+    }
+
+    /// Whether a hosted call with this id has ended, so that its result may come.
+    pub fn is_hosted(&self, id: &str) -> bool {
+        matches!(self.state.known_calls.get(id), Some(CallProgress::Hosted | CallProgress::Carried))
     }
 
     fn has_ended(&self, call: &ToolCall) -> bool {
@@ -420,12 +427,14 @@ impl<'a> Out<'a> {
         if self.has_ended(call) {
             return Ok(());
         }
-        self.state.known_calls.insert(call.id.clone(), CallProgress::Ended);
+        let is_hosted = call.runner != Runner::Application;
+        let progress = if is_hosted { CallProgress::Hosted } else { CallProgress::Ended };
+        self.state.known_calls.insert(call.id.clone(), progress);
         if !self.state.waiting.is_empty() {
             let metadata = deferred::mark_before(&chunk.get("providerMetadata"), &self.state.waiting);
             chunk = chunk.with("providerMetadata", metadata);
         }
-        if call.runner != Runner::Application {
+        if is_hosted {
             return self.send(chunk);
         }
         self.state.calls.push(chunk.to_json()?);

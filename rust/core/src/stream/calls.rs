@@ -251,6 +251,7 @@ pub fn pending_calls(message: &Assembler, is_chosen: impl Fn(&str) -> bool) -> R
             "dynamic": name.is_none().then_some(true),
             "toolName": name.unwrap_or_else(|| part.get("toolName")),
             "input": part.get("input").or(Value::Null),
+            "providerExecuted": part.get("providerExecuted").is_true().then_some(true),
         };
         let has_approval = !part.get("state").is(InputAvailable.name());
         let approval = if has_approval { part.get("approval").or(Value::Null) } else { Value::Null };
