@@ -314,18 +314,32 @@ async def test_a_pause_before_a_tool_is_an_error_and_leaves_no_call_to_the_brows
     ("media_type", "later", "kind"),
     [
         ("application/zip", [], "file"),
-        ("application/zip", [user()], "text"),
+        ("application/zip", [user()], "file"),
+        ("application/zip", [assistant(), user()], "file"),
         ("application/pdf", [user(), user()], "text"),
         ("application/pdf", [user(), assistant(call()), user(), user()], "file"),
-        ("application/zip", [assistant(), user()], "text"),
         ("audio/wav", [assistant({"type": "text", "text": "A song."}), user()], "audio"),
-        ("image/png", [user()], "image"),
     ],
 )
-def test_a_file_that_got_no_answer_becomes_a_note(media_type, later, kind):
+def test_a_file_that_got_no_answer_twice_becomes_a_note(media_type, later, kind):
     file = {"type": "file", "mediaType": media_type, "url": f"data:{media_type};base64,AAAA"}
     first, *_ = ui.langgraph.to_input([user() | {"parts": [file]}, *later], replace=False)["messages"]
     assert kinds(first.content_blocks) == [kind]
+
+
+SONG = user() | {"parts": [{"type": "file", "mediaType": "audio/wav", "url": "data:audio/wav;base64,AAAA"}]}
+
+
+@every_wiring
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [(ValueError("Block of type audio is not supported."), "text"), (OSError("Down."), "audio")],
+)
+async def test_only_a_failure_that_is_about_a_file_costs_the_file(wiring, error, kind):
+    graph = agent(model := FakeModel(replies=[error, "Fine."]))
+    end = await (await Turn(wiring).start(reply(graph, [SONG]), [SONG])).end()
+    await turn(graph, [SONG, end.response_message, user() | {"id": "u2"}])
+    assert kinds(model.requests[1][0].content_blocks) == [kind]
 
 
 async def test_the_wrong_stream_mode_is_named():

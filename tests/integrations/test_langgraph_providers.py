@@ -333,6 +333,50 @@ async def test_another_providers_seals_and_files_stay_behind():
     assert message["content"] == [{"type": "text", "text": "[File not shown: image/png]"}]
 
 
+@pytest.mark.parametrize("version", [5, 6, 7])
+@pytest.mark.parametrize(
+    ("format", "media_type", "is_linked"),
+    [
+        ("anthropic", "audio/wav", False),
+        ("openai-chat", "video/mp4", False),
+        ("openai-chat", "text/csv", True),
+        (RESPONSES, "audio/wav", True),
+        ("bedrock", "audio/wav", False),
+        ("bedrock", "application/zip", False),
+        ("bedrock", "application/pdf", True),
+    ],
+)
+async def test_a_file_that_langchain_refuses_fails_one_turn(format, media_type, is_linked, version):
+    async with serving(format) as (model, server):
+        url = f"{server.url}/file" if is_linked else f"data:{media_type};base64,AAAA"
+        question = user() | {"parts": [{"type": "file", "mediaType": media_type, "url": url}]}
+        graph = agent(model, weather)
+        _, end = await wire.finish(reply(graph, [question]), client_version=version)
+        assert end.outcome.status == "failed"
+        await turn(graph, [question, end.response_message, MORE])
+    assert f"[File not shown: {media_type}]" in json.dumps(server.bodies[0])
+
+
+@pytest.mark.parametrize(("status", "is_kept"), [(400, False), (529, True)])
+async def test_a_file_outlasts_an_outage_but_not_its_refusal(status, is_kept):
+    question = user() | {
+        "parts": [{"type": "file", "mediaType": "text/csv", "url": "data:text/csv;base64,AAAA"}]
+    }
+    question["parts"][0]["filename"] = "a.csv"
+    error = {
+        "message": "messages.0.content.0.document.source.base64.media_type: Input should be 'application/pdf'"
+    }
+    refusal = Answer(status, json.dumps({"type": "error", "error": error}).encode())
+    answer = Answer(body=wire.on_the_wire("anthropic", wire.ALL_EVENTS["anthropic"]("Ok.")))
+    for each in (refusal, answer):
+        each.headers = {"connection": "close"}
+    with provider(refusal, answer) as server:
+        graph = agent(chat_model("anthropic", server.url), weather)
+        _, end = await wire.finish(reply(graph, [question]))
+        await turn(graph, [question, end.response_message, MORE])
+    assert ("AAAA" in json.dumps(server.bodies[1])) == is_kept
+
+
 # Tools that the provider runs
 
 FOUND = [{"type": "web_search_result", "encrypted_content": "sealed", "page_age": "1 day"} | PAGE]

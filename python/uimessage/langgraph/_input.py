@@ -18,10 +18,9 @@ from uimessage import _core
 from uimessage._messages.convert import convert_to_model_messages
 from uimessage.langgraph._interrupts import is_stand_in, resume_values
 from uimessage.langgraph._parts import ai_message, file_block, with_hosted_calls_wrapped
+from uimessage.langgraph._refusals import is_refusal, with_notes_for_files
 from uimessage.types import Messages
 from uimessage.types.ui import ToolApproval
-
-_USUAL_FILES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 
 def to_input(
@@ -47,17 +46,19 @@ def to_input(
     if values:
         return Command(resume=values)
     converted: list[BaseMessage] = [RemoveMessage(id=REMOVE_ALL_MESSAGES)] if replace else []
-    turns = []
+    turns: list[tuple[str | None, list[Any]]] = []
+    refused = set()
     for message in loaded:
         repaired = _model_messages(message, provider)
-        if repaired:
+        if is_refusal(repaired):
+            refused.add(len(turns) - 1)
+        elif repaired:
             turns.append((message.get("id"), repaired))
     for position, (id, repaired) in enumerate(turns):
+        # Not every refusal can be recognised, so two turns in a row with no answer count as one.
         roles = [later[0]["role"] for _, later in turns[position : position + 3]]
-        if roles[:2] == ["user"] * 2:
-            repaired = [
-                _with_notes_for_files(repaired[0], kept_types=() if roles == ["user"] * 3 else _USUAL_FILES)
-            ]
+        if roles == ["user"] * 3 or (position in refused and roles[:2] == ["user"] * 2):
+            repaired = [with_notes_for_files(repaired[0])]
         for index, each in enumerate(each for model_message in repaired for each in _convert(model_message)):
             if id:
                 each.id = f"{id}:{index}" if index else id
@@ -82,21 +83,6 @@ def _without_foreign_metadata(part: Mapping[str, Any], provider: str) -> Mapping
         return False
 
     return {key: value for key, value in part.items() if not is_foreign(key)}
-
-
-def _with_notes_for_files(message: Mapping[str, Any], kept_types: Sequence[str]) -> Mapping[str, Any]:
-    """Put a note in place of each file of a message that got no answer.
-
-    The graph's model may have refused the file, and would then refuse every later turn too. A usual
-    type gets a second try, since the user may only have stopped the reply.
-    """
-
-    def kept(part: Mapping[str, Any]) -> Mapping[str, Any]:
-        if part["type"] != "file" or part["mediaType"] in kept_types:
-            return part
-        return {"type": "text", "text": _core.file_note(part)}
-
-    return {**message, "content": [*map(kept, message["content"])]}
 
 
 def _convert(message: Mapping[str, Any]) -> Iterator[BaseMessage]:

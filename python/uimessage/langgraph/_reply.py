@@ -28,6 +28,7 @@ from uimessage.langgraph._earlier import Earlier
 from uimessage.langgraph._events import data_chunk, messages_in, output_of, unpack, whole
 from uimessage.langgraph._message import GraphMessage, Namespace
 from uimessage.langgraph._pauses import Pauses, call_chunk, open_calls
+from uimessage.langgraph._refusals import FILE_REFUSED, is_about_a_file
 from uimessage.langgraph._steps import Steps
 from uimessage.types import FinishReason
 
@@ -82,7 +83,7 @@ class _GraphReply:
             return self._finish()
         except (Exception, asyncio.CancelledError) as error:
             with suppress(_core.LimitError):
-                self._scope.flush(partial(self._break_off, has_failed=isinstance(error, Exception)))
+                self._scope.flush(partial(self._break_off, error))
             raise
         finally:
             self._steps.close(dict.fromkeys(self._messages.values()))
@@ -282,12 +283,16 @@ class _GraphReply:
 
     # The end
 
-    def _break_off(self, *, has_failed: bool) -> None:
+    def _break_off(self, error: BaseException) -> None:
         """Show what nodes have returned, and a message that was cut short. Any other is no answer."""
         self._steps.wanted = [each for each in self._steps.wanted if each.final or not each.has_ended]
         self._arrange(is_last=True)
-        if has_failed and not self._relay.transcoder.report()["finish_reason"]:
+        if not isinstance(error, Exception):
+            return
+        if not self._relay.transcoder.report()["finish_reason"]:
             self._relay.transcoder.abandon()
+        if is_about_a_file(error):
+            self._write(FILE_REFUSED)
 
     def _finish(self) -> FinishReason:
         steps = self._steps

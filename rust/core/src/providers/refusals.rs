@@ -69,6 +69,8 @@ const PHRASES: &[(Refusal, &[&str])] = &[
     (Refusal::File(Files::Recordings), &["input_audio", "audio format", "audio data", "decode*video", "video is"]),
     (Refusal::File(Files::Any), &[
         "invalid_file", "unsupported_file", "file_data", "inline_data", "too much media", "unsupported mime type",
+        "block of type*not supported", "data content block type", "support file urls", "required for audio blocks", // LangChain
+        "in-line base64",
     ]),
 ];
 
