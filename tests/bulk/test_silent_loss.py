@@ -147,6 +147,15 @@ def test_what_no_model_sees_is_counted_for_good_records_only():
     assert shown[1].left_out == counts
 
 
+def test_an_old_clients_custom_part_is_converted_and_not_counted_as_left_out():
+    sealed = {"kind": "a.b", "providerMetadata": {"a": {"id": 1}}}
+    records, report = through(
+        bulk.convert, [user(), assistant({"type": "data-uimessage-custom", "data": sealed})]
+    )
+    assert records == through(bulk.convert, [user(), assistant({"type": "custom"} | sealed)])[0]
+    assert not report.left_out
+
+
 def test_what_a_providers_format_drops_or_needs_is_counted_and_printed():
     hosted = call(toolCallId="h", providerExecuted=True, output={})
     stopped = call(state="input-available", output=None)
