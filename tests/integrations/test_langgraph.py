@@ -342,6 +342,20 @@ async def test_only_a_failure_that_is_about_a_file_costs_the_file(wiring, error,
     assert kinds(model.requests[1][0].content_blocks) == [kind]
 
 
+async def test_a_reply_that_is_tried_again_still_tells_of_the_refusal():
+    refusal = ValueError("Block of type audio is not supported.")
+    graph = agent(model := FakeModel(replies=[refusal, refusal, "Fine."]))
+    messages = [SONG]
+    for _ in range(2):
+        messages = (await finish(reply(graph, messages), original_messages=messages))[1].messages
+    await turn(graph, [*messages, user() | {"id": "u2"}])
+    assert [kinds(request[0].content_blocks) for request in model.requests] == [
+        ["audio"],
+        ["audio"],
+        ["text"],
+    ]
+
+
 async def test_the_wrong_stream_mode_is_named():
     _, end = await finish(reply(agent(FakeModel(replies=["Hi"])), [user()], stream_mode="messages"))
     assert "pass stream_mode=" in str(end.outcome.error)

@@ -180,6 +180,21 @@ async def test_one_odd_tool_costs_neither_the_others_nor_the_turn(odd):
 
 
 @pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"a": {"pattern": "^(?<name>\\p{L})(?!b)"}}},
+        {"patternProperties": {"^\\p{L}+$": {"type": "string"}}, "additionalProperties": False},
+    ],
+)
+async def test_a_pattern_that_cannot_be_compiled_is_left_to_the_server(schema):
+    remote = Remote()
+    remote.pages = {None: {"tools": [listed("odd", **schema)]}}
+    async with remote.connected() as tools:
+        await answer(ScriptedModel(Call("odd", {"a": "x"}), "So."), [user()], tools)
+    assert remote.ran == ["odd"]
+
+
+@pytest.mark.parametrize(
     "result",
     [
         {"content": [text("Found one.")], "structuredContent": {"id": "ZX"}},

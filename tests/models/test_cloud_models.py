@@ -270,10 +270,13 @@ def aws_config(tmp_path, monkeypatch):
     path = tmp_path / "config"
     path.write_text(AWS_CONFIG)
     monkeypatch.setenv("AWS_CONFIG_FILE", str(path))
+    logins = tmp_path / "credentials"
+    logins.write_text("[direct]\nregion = eu-central-1\n[keys only]\nregion = eu-north-1\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(logins))
     return path
 
 
-@pytest.mark.parametrize("profile", ["default", "gateway", "two words", "direct"])
+@pytest.mark.parametrize("profile", ["default", "gateway", "two words", "direct", "keys only"])
 @pytest.mark.parametrize(
     "settings",
     [
@@ -293,9 +296,17 @@ def test_a_profile_gives_bedrock_the_host_that_it_gives_botocore(profile, settin
     assert bedrock.Model(Endpoint(api_key="key"), "m").url == expected
 
 
-def test_a_profile_whose_gateway_is_missing_does_not_go_to_aws(aws_config, monkeypatch):
-    monkeypatch.setenv("AWS_PROFILE", "misspelt")
-    with pytest.raises(ValueError, match=r"names \[services our\], which .*config does not have"):
+@pytest.mark.parametrize(
+    ("profile", "words"),
+    [
+        ("misspelt", r"names \[services our\], which .*config does not have"),
+        ("gatway", r"no \[profile gatway\]"),
+    ],
+)
+def test_a_misspelt_name_does_not_send_a_gateways_request_to_aws(profile, words, aws_config, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_PROFILE", profile)
+    with pytest.raises(ValueError, match=words):
         bedrock.Model(Endpoint(api_key="key"), "m")
     assert bedrock.Model(Endpoint("http://127.0.0.1:1"), "m").url.startswith("http://127.0.0.1:1/")
 

@@ -117,6 +117,8 @@ def test_stored_calls_are_validated_against_it_without_quoting_them():
     ("rule", "good", "bad"),
     [
         ({"pattern": r"^\p{L}+$"}, "é", "1"),
+        ({"pattern": "^[^]{3}$"}, "a\nb", "ab"),
+        ({"pattern": "^[[:alnum:]]+$"}, "abc", "a c"),
         ({"items": [{"type": "string"}]}, ["s"], [1]),
         ({"minimum": 0, "exclusiveMinimum": True}, 1, 0),
     ],

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 import uimessage as ui
-from chat import read, source
-from models.wire import calls_of, finish
+from chat import kinds, read, source, user
+from models.wire import calls_of, finish, request_for
 from uimessage.providers import Response
 
 EVERY_KIND = [
@@ -56,6 +56,39 @@ async def test_a_call_that_the_provider_ran_has_its_result_and_ends_the_reply():
     assert (found["input"], found["output"], found["providerExecuted"]) == ({"q": 1}, [1], True)
     assert (failed["errorText"], failed["providerExecuted"]) == ('{"code":"busy"}', True)
     assert (end.finish_reason, len(result.steps)) == ("stop", 1)
+
+
+def hosted(id):
+    return {
+        "type": "tool-call",
+        "toolCallId": id,
+        "toolName": "search",
+        "input": {},
+        "providerExecuted": True,
+    }
+
+
+@pytest.mark.parametrize("error", ["Busy.", {"code": "busy"}])
+async def test_a_hosted_calls_error_goes_back_where_it_came(error):
+    failure = {"type": "tool-result", "toolCallId": "a", "error": error}
+    _, end = await finish(reply(hosted("a"), failure, {"type": "text", "text": "It failed."}))
+    turns = request_for("anthropic", [user(), end.response_message, user()])["messages"]
+    assert [kinds(turn["content"]) for turn in turns[1:-1]] == [["tool_use"], ["tool_result"], ["text"]]
+
+
+async def test_a_hosted_calls_id_may_be_used_again_after_its_late_result():
+    first, second = ({"type": "tool-result", "toolCallId": "a", "output": each} for each in ("1st", "2nd"))
+    steps = [[hosted("a"), {"type": "tool-call", "toolName": "f", "input": {}}], [first, hosted("a"), second]]
+
+    class Model:
+        @asynccontextmanager
+        async def respond(self, request):
+            yield Response(source(*steps.pop(0)), "neutral")
+
+    _, end = await finish(ui.stream_text(Model(), "hi", tools={"f": ui.Tool(execute=lambda input: "ok")}))
+    assert [call["output"] for call in calls_of(end)] == ["1st", "ok", "2nd"]
+    turns = request_for("openai-chat", [user(), end.response_message, user()])["messages"]
+    assert [turn["content"] for turn in turns if turn["role"] == "tool"] == ["ok", "1st", "2nd"]
 
 
 async def test_a_model_cannot_give_the_result_of_the_applications_call():

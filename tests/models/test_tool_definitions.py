@@ -63,6 +63,12 @@ def test_a_schema_is_written_in_the_latest_draft(schema, expected):
     assert sent(schema) == expected
 
 
+def test_a_tuple_in_the_latest_draft_does_not_claim_to_be_in_draft_7():
+    draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
+    assert "$schema" not in sent(fields(a={"items": [TEXT], "additionalItems": False}) | draft)
+    assert sent(fields(a=TEXT) | draft) == fields(a=TEXT) | draft
+
+
 def test_a_field_that_claude_refuses_is_told_in_words():
     schema = fields(["$top", "a"], a=TEXT, **{"$top": NUMBER}) | {"additionalProperties": False}
     told = sent(schema)

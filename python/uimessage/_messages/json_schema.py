@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -70,19 +71,23 @@ def _check_pattern(
 ) -> Iterator["ValidationError"]:
     from jsonschema import ValidationError
 
-    if isinstance(value, str) and not _matcher(pattern)(value):
+    if isinstance(value, str) and not matcher(pattern)(value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 @lru_cache(maxsize=1024)
-def _matcher(pattern: str) -> Callable[[str], object]:
-    """Compile a pattern. Those of JavaScript may have Unicode classes, which Rust's engine knows."""
-    try:
-        return re.compile(pattern).search
-    except re.error:
-        from pydantic_core import SchemaValidator, core_schema
+def matcher(pattern: str) -> Callable[[str], object]:
+    """Compile a pattern, or raise `ValueError`. Only Rust's engine has Unicode's and POSIX's classes."""
+    pattern = pattern.replace("[^]", r"[\s\S]")  # As JavaScript reads it.
+    if not re.search(r"\[:[a-z]+:]", pattern):
+        with suppress(re.error):
+            return re.compile(pattern).search
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
 
+    try:
         return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+    except SchemaError as error:
+        raise ValueError(f"the schema's pattern {pattern!r} cannot be compiled") from error
 
 
 def faults(schema: Mapping[str, Any], value: Any) -> Iterator["ValidationError"]:

@@ -24,8 +24,8 @@ def is_about_a_file(error: Exception) -> bool:
 
 
 def is_refusal(reply: Sequence[Any]) -> bool:
-    """Whether the model messages of a reply have nothing but that part."""
-    return [part.get("kind") for message in reply for part in message["content"]] == [FILE_REFUSED["kind"]]
+    """Whether the model messages of a reply have nothing but that part, once for each attempt."""
+    return {part.get("kind") for message in reply for part in message["content"]} == {FILE_REFUSED["kind"]}
 
 
 def with_notes_for_files(message: Mapping[str, Any]) -> Mapping[str, Any]:

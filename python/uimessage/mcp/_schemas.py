@@ -1,7 +1,8 @@
 """Mends the schemas of a server's tools, so that a fault in one costs neither that tool nor the others."""
 
 import logging
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import reduce
 from operator import getitem
@@ -32,9 +33,7 @@ def sound_schema(tool: object, given: Mapping[str, Any]) -> dict[str, Any]:
             logger.warning("a keyword in the schema of the MCP tool %r is left out: %s", tool, error)
             _leave_out(schema, [*fault.absolute_path])
         else:
-            _leave_out_broken_references(
-                schema, Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-            )
+            _leave_out_unusable(schema, Registry().resolver_with_root(DRAFT202012.create_resource(schema)))
             return schema
     return {"type": "object"}
 
@@ -51,11 +50,27 @@ def _leave_out(schema: dict[str, Any], path: list[Any]) -> None:
         del holder[key]
 
 
-def _leave_out_broken_references(value: object, resolver: Any) -> None:
-    if isinstance(value, dict) and isinstance(value.get("$ref"), str) and not _has_target(value, resolver):
-        del value["$ref"]
+def _leave_out_unusable(value: object, resolver: Any) -> None:
+    """Remove broken references, and patterns that cannot be compiled."""
+    if isinstance(value, dict):
+        if isinstance(value.get("$ref"), str) and not _has_target(value, resolver):
+            del value["$ref"]
+        if isinstance(value.get("pattern"), str) and not _compiles(json_schema.matcher, value["pattern"]):
+            del value["pattern"]
+        names = value.get("patternProperties")  # jsonschema matches these with `re`.
+        if isinstance(names, dict) and not all(_compiles(re.compile, name) for name in names):
+            for key in ("patternProperties", "additionalProperties", "unevaluatedProperties"):
+                value.pop(key, None)
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _leave_out_broken_references(inner, resolver)
+        _leave_out_unusable(inner, resolver)
+
+
+def _compiles(compile: Callable[[str], object], pattern: str) -> bool:
+    try:
+        compile(pattern)
+    except (re.error, ValueError):
+        return False
+    return True
 
 
 def _has_target(schema: Any, resolver: Any) -> bool:

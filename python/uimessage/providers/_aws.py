@@ -1,4 +1,4 @@
-"""The URL that AWS's SDKs would use for Bedrock, by the environment and the shared config file."""
+"""The URL that AWS's SDKs would use for Bedrock, by the environment and the shared files."""
 
 import os
 import re
@@ -19,17 +19,27 @@ _PARTITIONS = {
 """How the names of a partition's regions start, and its domains without and with IPv6."""
 
 
+def _sections(path: str) -> dict[str, Mapping[str, str]]:
+    file = RawConfigParser()
+    file.read(os.path.expanduser(path), encoding="utf-8-sig")
+    return {" ".join(name.replace('"', " ").split()): file[name] for name in file.sections()}
+
+
 class AwsSettings:
     """The settings of the chosen profile. A variable such as `AWS_REGION` outranks the profile's `region`."""
 
     def __init__(self) -> None:
-        self._path = os.path.expanduser(os.environ.get("AWS_CONFIG_FILE") or "~/.aws/config")
-        file = RawConfigParser()
-        file.read(self._path, encoding="utf-8-sig")
-        self._sections = {" ".join(name.replace('"', " ").split()): file[name] for name in file.sections()}
+        self._path = os.environ.get("AWS_CONFIG_FILE") or "~/.aws/config"
+        self._sections = _sections(self._path)
+        logins = _sections(os.environ.get("AWS_SHARED_CREDENTIALS_FILE") or "~/.aws/credentials")
         name = os.environ.get("AWS_DEFAULT_PROFILE") or os.environ.get("AWS_PROFILE") or "default"
-        default = self._sections.get("default") if name == "default" else None
-        self._profile: Mapping[str, str] = self._sections.get(f"profile {name}") or default or {}
+        section = f"profile {name}"
+        if name == "default" and section not in self._sections:
+            section = name
+        elif self._sections and section not in self._sections and name not in logins:
+            # The profile that was meant may name a gateway.
+            raise ValueError(f"{self._path} has no [{section}]; check AWS_PROFILE")
+        self._profile = {**self._sections.get(section, {}), **logins.get(name, {})}
 
     def configured_url(self) -> str | None:
         """The URL to use in place of AWS's own, such as a gateway's."""

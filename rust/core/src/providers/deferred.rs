@@ -19,7 +19,12 @@ const MOST_WAITING: usize = 32;
 
 /// The metadata of a result, marked as one that came later than its call.
 pub fn mark_result<S: Source>(metadata: &Value<S>) -> Value<S> {
-    metadata.with("uimessage", object! { "deferred": true })
+    metadata.with("uimessage", metadata.get("uimessage").with("deferred", true))
+}
+
+/// The metadata of an error in plain text, marked as the provider's own.
+pub fn mark_reported<S: Source>(metadata: &Value<S>) -> Value<S> {
+    metadata.with("uimessage", object! { "reported": true })
 }
 
 /// The metadata of a call, marked as one that came while these earlier calls had no result.
@@ -95,10 +100,11 @@ fn is_marked<S: Source>(result: &Part<S>) -> bool {
 }
 
 /// Whether the result is an error that this side wrote. A provider's is stored as JSON, unless it is an
-/// MCP server's.
+/// MCP server's or is marked.
 pub fn was_interrupted<S: Source>(result: &Part<S>) -> bool {
     let error = result.get("output").get("value");
     is_failure(result)
         && !result.options("anthropic").get("type").is("mcp-tool-use")
+        && !result.options("uimessage").get("reported").is_true()
         && error.text().is_some_and(|text| !text.starts_with(['{', '[']))
 }

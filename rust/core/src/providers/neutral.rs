@@ -7,7 +7,7 @@ use super::call_ids::new_call_id;
 use super::out::{OpenPart, Out, Runner, ToolCall, body as string_body, count, failure};
 use super::prompt::Prompt;
 use super::transcoder::Decode;
-use super::{RequestOptions, Usage, finish_reasons};
+use super::{RequestOptions, Usage, deferred, finish_reasons};
 use crate::chunk::{Fields, Lane};
 use crate::json::{Source, Value};
 use crate::model::{Message, Role};
@@ -144,14 +144,17 @@ fn hosted_result(event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {
     let [id, output, error, metadata] = read(event, FIELDS)?;
     let call = ToolCall::new(&id.str(), "", Runner::Provider);
     if !out.is_hosted(&call.id) {
-        let reason = "no call has this id; send a `tool-call` with `providerExecuted` first";
+        let reason = "no call of this reply has this id; send a `tool-call` with `providerExecuted` first";
         return Err(Error::protocol(reason).at("toolCallId"));
     }
     if error.is_set() {
-        out.output_error(&call, error, metadata)
+        let metadata = if error.text().is_some() { deferred::mark_reported(&metadata) } else { metadata };
+        out.output_error(&call, error, metadata)?;
     } else {
-        out.output(&call, output, metadata)
+        out.output(&call, output, metadata)?;
     }
+    out.free_carried_id(&call.id);
+    Ok(())
 }
 
 fn finish(event: &Fields<'_>, out: &mut Out<'_>) -> Result<()> {

@@ -271,6 +271,13 @@ impl<'a> Out<'a> {
         matches!(self.state.known_calls.get(id), Some(CallProgress::Hosted | CallProgress::Carried))
     }
 
+    /// Lets this response make a new call with the id of an earlier response's call.
+    pub fn free_carried_id(&mut self, id: &str) {
+        if self.is_carried(id) {
+            self.state.known_calls.remove(id);
+        }
+    }
+
     fn has_ended(&self, call: &ToolCall) -> bool {
         self.state.known_calls.get(&call.id).is_some_and(|progress| *progress != CallProgress::Started)
     }

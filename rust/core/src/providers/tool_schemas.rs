@@ -32,6 +32,12 @@ pub fn accepted<S: Source>(schema: &Value<S>, to: &Recipient) -> Value<S> {
         top = flattened(&top);
     }
     top = top.with("type", "object").with("properties", top.get("properties").or(object! {}));
+    // Draft 7 reads everything else that is written here as the latest draft does.
+    if top.get("$schema").str().contains("draft-07")
+        && top.to_json().is_ok_and(|json| json.contains("prefixItems"))
+    {
+        top = top.with("$schema", Value::Absent);
+    }
     if is_nova {
         return object! { "type": "object", "properties": top.get("properties"), "required": top.get("required") };
     }
