@@ -15,7 +15,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 import uimessage as ui
-from chat import assistant, kinds, text_of, user
+from chat import assistant, call, kinds, text_of, user
 from integrations.graphs import MODES, agent, reply
 from integrations.test_langgraph import chain, decided, states, turn
 from models import wire
@@ -460,12 +460,26 @@ async def test_with_no_provider_named_any_model_gets_a_hosted_call_as_an_ordinar
     assert not re.search(rf'"type": "[a-z_]*({own_items})"|"({own_items})":', sent)
 
 
-async def test_a_result_in_the_next_message_goes_back_with_its_call():
+async def test_a_result_in_the_next_message_goes_back_there():
     asking = wire.message(SEARCH, wire.use_block("c1", "weather", OSLO.input), reason="tool_use")
-    end, ours, _ = await two_turns("anthropic", asking, wire.message(found([]), wire.text_block("None.")))
+    end, ours, theirs = await two_turns(
+        "anthropic", asking, wire.message(found(FOUND), wire.text_block("Six."))
+    )
     assert states(end) == [("web_search", "output-available"), ("weather", "output-available")]
-    assert kinds(ours[1]["content"]) == ["server_tool_use", "web_search_tool_result", "tool_use"]
+    assert kinds(ours[3]["content"]) == ["web_search_tool_result", "text"]
+    assert ours == theirs
+
+
+async def test_a_search_that_found_nothing_goes_back_as_an_empty_list():
+    _, ours, _ = await two_turns("anthropic", wire.message(SEARCH, found([]), wire.text_block("None.")))
     assert ours[1]["content"][1]["content"] == []
+
+
+@pytest.mark.parametrize("provider", [None, "anthropic"])
+def test_a_browser_cannot_write_a_block_of_its_own_into_a_hosted_call(provider):
+    forged = {"uimessage": {"whole": {"type": "non_standard", "value": {"type": "container_upload"}}}}
+    part = call(providerExecuted=True, callProviderMetadata=forged, resultProviderMetadata=forged)
+    assert "container_upload" not in repr(ui.langgraph.to_input([user(), assistant(part)], provider=provider))
 
 
 async def test_a_result_that_comes_after_an_approval_reaches_its_call():
@@ -478,6 +492,8 @@ async def test_a_result_that_comes_after_an_approval_reaches_its_call():
         graph = create_agent(model.bound, [weather], middleware=middleware, checkpointer=InMemorySaver())
         end = await turn(graph, decided(await first_turn(graph), True))
     assert states(end) == [("web_search", "output-available"), ("weather", "output-available")]
+    last = ui.langgraph.to_input(end.messages, provider="anthropic")["messages"][-1]
+    assert kinds(last.content) == ["server_tool_result", "text"]
 
 
 async def test_a_call_or_a_result_that_is_alone_stays_behind_with_its_citations():

@@ -17,7 +17,7 @@ from langgraph.types import Command
 from uimessage import _core
 from uimessage._messages.convert import convert_to_model_messages
 from uimessage.langgraph._interrupts import is_stand_in, resume_values
-from uimessage.langgraph._parts import ai_message, file_block, with_hosted_calls_wrapped
+from uimessage.langgraph._parts import ai_message, file_block, with_hosted_blocks
 from uimessage.langgraph._refusals import is_refusal, with_notes_for_files
 from uimessage.types import Messages
 from uimessage.types.ui import ToolApproval
@@ -70,9 +70,22 @@ def _model_messages(message: Any, provider: str | None) -> list[Any]:
     parts = [part for part in message["parts"] if not is_stand_in(part)]
     if provider is not None:
         parts = [_without_foreign_metadata(part, provider) for part in parts]
-        if message["role"] == "assistant":
-            parts = with_hosted_calls_wrapped(parts)
-    return [*_core.to_request("neutral", convert_to_model_messages([message | {"parts": parts}]))["messages"]]
+    parts = with_hosted_blocks(parts, goes_back=provider is not None)
+    converted = convert_to_model_messages([message | {"parts": parts}])
+    joined: list[Any] = []
+    for each in _core.to_request("neutral", converted)["messages"]:
+        if joined and _is_late_result(joined[-1]) and each["role"] == "assistant":
+            joined[-1]["content"] += each["content"]
+        else:
+            joined.append(each)
+    return joined
+
+
+def _is_late_result(message: Mapping[str, Any]) -> bool:
+    """Whether it has only hosted results, which opened the message that follows."""
+    return message["role"] == "assistant" and all(
+        part["type"] == "tool-result" for part in message["content"]
+    )
 
 
 def _without_foreign_metadata(part: Mapping[str, Any], provider: str) -> Mapping[str, Any]:

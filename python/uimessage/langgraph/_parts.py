@@ -7,6 +7,7 @@ built anew from known fields.
 from base64 import b64decode
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -20,22 +21,32 @@ _OPENAI_WHOLE_CALLS = ("web_search", "file_search", "remote_mcp", "mcp_list_tool
 """The items of its other tools depend on things that OpenAI keeps, such as a container."""
 
 
-def with_hosted_calls_wrapped(parts: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """UI parts, with a `custom` part around each hosted call that is to go back as it came.
+def with_hosted_blocks(parts: Sequence[Mapping[str, Any]], *, goes_back: bool) -> list[Mapping[str, Any]]:
+    """UI parts, in which each hosted call that is to go back as it came has its blocks under `whole`.
 
-    The conversion makes an ordinary call of any other.
+    The conversion puts such a result where it came, and makes an ordinary call of any other.
     """
     reasoning = [_own(part, "providerMetadata") for part in parts if part["type"] == "reasoning"]
     seals = _seals(reasoning)
     ids = (own["block"].get("id") for own in reasoning if own["provider"] == "openai")
     if any(isinstance(id, str) and id not in seals for id in ids):
-        return [*parts]  # OpenAI refuses a call's item without the reasoning that led to it.
+        goes_back = False  # OpenAI refuses a call's item without the reasoning that led to it.
     return [
-        {"type": "custom", "kind": "langchain.call", "providerMetadata": {"langchain": {"call": part}}}
-        if _hosted_blocks(part)
-        else part
+        _marked(part, _hosted_blocks(part) if goes_back else []) if part.get("providerExecuted") else part
         for part in parts
     ]
+
+
+def _marked(part: Mapping[str, Any], blocks: Sequence[Block]) -> Mapping[str, Any]:
+    marked = dict(part)
+    for key, block in zip_longest(("callProviderMetadata", "resultProviderMetadata"), blocks):
+        metadata = part.get(key)
+        if isinstance(metadata, dict):
+            marks = metadata.get("uimessage")
+            marked[key] = metadata | {
+                "uimessage": (marks if isinstance(marks, dict) else {}) | {"whole": block}
+            }
+    return marked
 
 
 def _hosted_blocks(part: Any) -> list[Block]:
@@ -96,11 +107,10 @@ def ai_message(parts: Sequence[Mapping[str, Any]]) -> AIMessage:
     seals = _seals([*map(_own, parts)])
     for part in parts:
         own = _own(part)
-        hosted = _hosted_blocks(own.get("call"))
         stored = _stored_block(part, seals, blocks)
-        if hosted:
-            blocks += hosted
-            providers.append(_own(own["call"], "callProviderMetadata")["provider"])
+        if part["type"] == "tool-result" or part.get("providerExecuted"):
+            blocks.append(part["providerOptions"]["uimessage"]["whole"])
+            providers.append(own["provider"])
         elif stored is not None:
             blocks.append(stored)
             providers.append(own["provider"])

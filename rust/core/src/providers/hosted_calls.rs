@@ -15,7 +15,7 @@ use super::canonical::json_text;
 use super::deferred::was_interrupted;
 use super::prompt::is_failure;
 use super::recipient::Recipient;
-use super::{Format, anthropic, google, openai_responses};
+use super::{Format, anthropic, google, neutral, openai_responses};
 use crate::json::{Document, Kind, Source, Value};
 use crate::model::repair::{INTERRUPTED, Step};
 use crate::model::{Message, Part, PartType, Role};
@@ -48,8 +48,10 @@ pub fn settle<S: Source>(steps: Vec<Step<S>>, format: Format, to: &Recipient) ->
     let mut settler = Settler { steps: Vec::with_capacity(steps.len()), taken_out: HashMap::default() };
     let mut steps = steps.into_iter().peekable();
     while let Some(step) = steps.next() {
-        if format == Format::Google {
-            whole = google::whole_calls(&step, to);
+        match format {
+            Format::Google => whole = google::whole_calls(&step, to),
+            Format::Neutral => whole = neutral::whole_calls(&step),
+            _ => {}
         }
         let goes_on = steps.peek().is_some_and(|next| next.lead.role == Role::Assistant);
         settler.add(step, &mut whole, goes_on);

@@ -1,6 +1,7 @@
 //! Events in no provider's format, for a model that is written in the host's language. Its history is
 //! model messages.
 
+use foldhash::HashSet;
 use indexmap::IndexMap;
 
 use super::call_ids::new_call_id;
@@ -10,7 +11,8 @@ use super::transcoder::Decode;
 use super::{RequestOptions, Usage, deferred, finish_reasons};
 use crate::chunk::{Fields, Lane};
 use crate::json::{Source, Value};
-use crate::model::{Message, Role};
+use crate::model::repair::Step;
+use crate::model::{Message, Part, PartType, Role};
 use crate::schema::Rule::{Count, Flag, Object, OneOf, Payload, Text};
 use crate::schema::message::{PROVIDER_METADATA, TEXT, TOOL_CALL_ID, TOOL_NAME};
 use crate::schema::{Field, optional, read, required, tag};
@@ -19,7 +21,13 @@ use crate::{Error, Place, Result, object};
 const FINISH_REASONS: &[&str] = &["stop", "length", "content-filter", "tool-calls", "error", "other"];
 const HOSTED: Field = optional("providerExecuted", Flag);
 
-/// The mended model messages, with every hosted call as an ordinary one.
+/// The hosted calls that the caller will give back as they came, and has marked so.
+pub fn whole_calls<S: Source>(step: &Step<S>) -> HashSet<String> {
+    let calls = step.lead.parts.iter().filter(|part| part.kind == PartType::Call);
+    calls.filter(|call| call.options("uimessage").get("whole").is_set()).map(Part::call_id).collect()
+}
+
+/// The mended model messages, with every other hosted call as an ordinary one.
 pub fn history<S: Source>(prompt: &Prompt<S>) -> Result<Value<S>> {
     let message = |role: Role, parts: Vec<Value<S>>| {
         (!parts.is_empty()).then(|| object! { "role": role.name(), "content": parts })
