@@ -64,6 +64,13 @@ def pytest_pyfunc_call(pyfuncitem):
     return True
 
 
+@pytest.fixture(autouse=True)
+def no_aws_profile(monkeypatch):
+    """Keep the developer's own settings out of Bedrock's URL."""
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, os.devnull)
+
+
 @pytest.fixture(scope="module")
 def node():
     """A process that drives the real chat clients."""
