@@ -9,7 +9,7 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 
 from generate import Inputs  # noqa: E402
 from models.samples import SAMPLES  # noqa: E402
-from models.test_neutral_events import EVERY_KIND  # noqa: E402
+from models.test_neutral_events import EVERY_KIND, HOSTED_CALLS  # noqa: E402
 from models.wire import ALL_EVENTS, on_the_wire  # noqa: E402
 from uimessage.testing import Call, Reasoning  # noqa: E402
 
@@ -32,7 +32,7 @@ SEEDS = {
         {"messages": inputs.history(), **inputs.maybe(messageId=lambda: "m")}
     ),
     **{format: lambda inputs, format=format: lines(response(inputs, format)) for format in ALL_EVENTS},
-    "neutral": lambda inputs: lines(EVERY_KIND),
+    "neutral": lambda inputs: lines([*HOSTED_CALLS, *EVERY_KIND]),
     "aws-frames": lambda inputs: b"".join([b"\x20", *on_the_wire("bedrock", response(inputs, "bedrock"))]),
 }
 

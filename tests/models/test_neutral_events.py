@@ -20,6 +20,14 @@ EVERY_KIND = [
     {"type": "tool-input-delta", "toolCallId": "c", "inputTextDelta": '{"a":2}'},
     {"type": "finish", "model": "m", "usage": {"inputTokens": 3, "outputTokens": 4}},
 ]
+HOSTED_CALLS = [
+    {"type": "tool-input-start", "toolCallId": "a", "toolName": "f", "providerExecuted": True},
+    {"type": "tool-input-delta", "toolCallId": "a", "inputTextDelta": '{"q":1}'},
+    {"type": "tool-call", "toolCallId": "a", "toolName": "f", "providerExecuted": True},
+    {"type": "tool-call", "toolCallId": "b", "toolName": "f", "providerExecuted": True, "input": {}},
+    {"type": "tool-result", "toolCallId": "a", "output": [1]},
+    {"type": "tool-result", "toolCallId": "b", "error": {"code": "busy"}},
+]
 
 
 def reply(*events):
@@ -42,15 +50,7 @@ async def test_each_kind_of_event_becomes_its_part():
 
 
 async def test_a_call_that_the_provider_ran_has_its_result_and_ends_the_reply():
-    hosted = {"toolName": "f", "providerExecuted": True}
-    result = reply(
-        {"type": "tool-input-start", "toolCallId": "a"} | hosted,
-        {"type": "tool-input-delta", "toolCallId": "a", "inputTextDelta": '{"q":1}'},
-        {"type": "tool-call", "toolCallId": "a"} | hosted,
-        {"type": "tool-call", "toolCallId": "b", "input": {}} | hosted,
-        {"type": "tool-result", "toolCallId": "a", "output": [1]},
-        {"type": "tool-result", "toolCallId": "b", "error": {"code": "busy"}},
-    )
+    result = reply(*HOSTED_CALLS)
     _, end = await finish(result)
     found, failed = calls_of(end)
     assert (found["input"], found["output"], found["providerExecuted"]) == ({"q": 1}, [1], True)
