@@ -1,6 +1,7 @@
 """Gemini and Bedrock over HTTP: their addresses, their credentials and their SDKs' events."""
 
 import os
+import traceback
 
 import pytest
 from botocore.auth import SigV4Auth
@@ -309,6 +310,21 @@ def test_a_misspelt_name_does_not_send_a_gateways_request_to_aws(profile, words,
     with pytest.raises(ValueError, match=words):
         bedrock.Model(Endpoint(api_key="key"), "m")
     assert bedrock.Model(Endpoint("http://127.0.0.1:1"), "m").url.startswith("http://127.0.0.1:1/")
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("[default]\naws_secret_access_key hunter2\n", 2),
+        ("key = hunter2\n", 1),
+        ("[a]\nb = hunter2\n[a]\n", 3),
+    ],
+)
+def test_a_broken_credentials_file_is_named_and_not_quoted(text, line, aws_config):
+    aws_config.with_name("credentials").write_text(text)
+    with pytest.raises(ValueError, match=f"credentials:{line}: expected") as caught:
+        bedrock.Model(Endpoint(api_key="key"), "m")
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
 
 
 def test_bedrock_has_other_domains_for_ipv6(monkeypatch):

@@ -1,9 +1,9 @@
 """The URL that AWS's SDKs would use for Bedrock, by the environment and the shared files."""
 
+import configparser
 import os
 import re
 from collections.abc import Mapping
-from configparser import RawConfigParser
 
 from uimessage.providers._service import MissingSetting
 
@@ -20,8 +20,17 @@ _PARTITIONS = {
 
 
 def _sections(path: str) -> dict[str, Mapping[str, str]]:
-    file = RawConfigParser()
-    file.read(os.path.expanduser(path), encoding="utf-8-sig")
+    """The sections of an INI file. The parser's own error is left out, since it may quote a key."""
+    file = configparser.RawConfigParser()
+    try:
+        file.read(os.path.expanduser(path), encoding="utf-8-sig")
+    except (
+        configparser.ParsingError,
+        configparser.DuplicateSectionError,
+        configparser.DuplicateOptionError,
+    ) as error:
+        line = error.lineno if hasattr(error, "lineno") else error.errors[0][0]
+        raise ValueError(f"{path}:{line}: expected a new [section], or a new `name = value` in one") from None
     return {" ".join(name.replace('"', " ").split()): file[name] for name in file.sections()}
 
 
