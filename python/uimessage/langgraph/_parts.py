@@ -104,10 +104,10 @@ def ai_message(parts: Sequence[Mapping[str, Any]]) -> AIMessage:
     message = AIMessage("")
     blocks: list[Any] = []
     providers = []
-    seals = _seals([*map(_own, parts)])
-    for part in parts:
-        own = _own(part)
-        stored = _stored_block(part, seals, blocks)
+    metadata = [*map(_own, parts)]
+    seals = _seals(metadata)
+    for part, own in zip(parts, metadata, strict=True):
+        stored = _stored_block(part, own, seals, blocks)
         if part["type"] == "tool-result" or part.get("providerExecuted"):
             blocks.append(part["providerOptions"]["uimessage"]["whole"])
             providers.append(own["provider"])
@@ -135,8 +135,9 @@ def ai_message(parts: Sequence[Mapping[str, Any]]) -> AIMessage:
     return message
 
 
-def _stored_block(part: Mapping[str, Any], seals: Mapping[str, str], before: Sequence[Block]) -> Block | None:
-    own = _own(part)
+def _stored_block(
+    part: Mapping[str, Any], own: Mapping[str, Any], seals: Mapping[str, str], before: Sequence[Block]
+) -> Block | None:
     extras = extras_of(own["block"])
     match part["type"], own["block"]:
         case "reasoning", {"value": {"type": "redacted_thinking", "data": str(data)}}:

@@ -62,18 +62,16 @@ class AwsSettings:
         )
 
     def regional_url(self) -> str:
-        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or self._get("region")
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        region = region or self._profile.get("region", "")
         if not re.fullmatch(r"[a-z0-9-]+", region):
             raise MissingSetting("no region: set AWS_REGION, as in us-east-1, or give Endpoint a base_url")
         service = "bedrock-runtime-fips" if self._is_on("use_fips_endpoint") else "bedrock-runtime"
         plain, dual = next(domains for start, domains in _PARTITIONS.items() if region.startswith(start))
         return f"https://{service}.{region}.{dual if self._is_on('use_dualstack_endpoint') else plain}"
 
-    def _get(self, name: str) -> str:
-        return os.environ.get(f"AWS_{name.upper()}") or self._profile.get(name, "")
-
     def _is_on(self, name: str) -> bool:
-        return self._get(name).lower() == "true"
+        return (os.environ.get(f"AWS_{name.upper()}") or self._profile.get(name, "")).lower() == "true"
 
     def _url_for_service(self) -> str | None:
         if "services" not in self._profile:

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use uimessage_core::error::excerpt;
 use uimessage_core::json::{Json, Kind, Value};
 use uimessage_core::messages::import::opened;
-use uimessage_core::providers::{Format, Tool, ToolChoice};
+use uimessage_core::providers::{Format, Tool, ToolChoice, accepted_tool_name};
 use uimessage_core::{Error, Place, Result, object};
 
 use super::Node;
@@ -181,11 +181,7 @@ fn read_choice(choice: &Node<'_>) -> Option<ToolChoice> {
         .or(choice.get("toolName"))
         .or(allowed.items().next());
     if let Some(name) = name.text() {
-        // A tool may be called `auto` too.
-        return Some(match ToolChoice::from(&*name) {
-            named @ ToolChoice::Named(_) => named,
-            _ => ToolChoice::Named(name.into_owned()),
-        });
+        return Some(ToolChoice::Named(accepted_tool_name(&name).into_owned()));
     }
     let only_key = choice.entries().next().map(|(key, _)| key);
     match &*choice.get("mode").or(choice.get("type")).or(only_key).or(choice).str().to_ascii_lowercase() {

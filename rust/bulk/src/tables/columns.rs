@@ -170,16 +170,7 @@ impl Lines {
     /// Lends `visit` the next record, and gives its length, which is 0 at the end.
     fn with_next(&mut self, visit: impl FnOnce(Json<'_>)) -> io::Result<usize> {
         self.line.clear();
-        loop {
-            let buffer = self.file.fill_buf()?;
-            let end = memchr::memchr(b'\n', buffer);
-            let length = end.map_or(buffer.len(), |end| end + 1);
-            self.line.extend_from_slice(&buffer[..length]);
-            self.file.consume(length);
-            if end.is_some() || length == 0 {
-                break;
-            }
-        }
+        self.file.read_until(b'\n', &mut self.line)?;
         if !self.line.is_empty() {
             let document = json::utf8(&self.line).and_then(|line| Document::parse_to_depth(line, usize::MAX));
             visit(document.map_err(|error| io::Error::other(error.to_string()))?.root());

@@ -26,16 +26,15 @@ const MOST_FILLED: usize = 500;
 
 pub fn accepted<S: Source>(schema: &Value<S>, to: &Recipient) -> Value<S> {
     let is_nova = to.dialect.name == "nova";
-    let mut writer = Writer { root: schema, keeps_references: !is_nova, path: Vec::new(), filled: 0 };
+    let mut writer =
+        Writer { root: schema, keeps_references: !is_nova, path: Vec::new(), filled: 0, has_tuple: false };
     let mut top = writer.schema(schema, true);
     if NOT_ON_TOP.iter().any(|key| !top.get(key).is_absent()) {
         top = flattened(&top);
     }
     top = top.with("type", "object").with("properties", top.get("properties").or(object! {}));
     // Draft 7 reads everything else that is written here as the latest draft does.
-    if top.get("$schema").str().contains("draft-07")
-        && top.to_json().is_ok_and(|json| json.contains("prefixItems"))
-    {
+    if writer.has_tuple && top.get("$schema").str().contains("draft-07") {
         top = top.with("$schema", Value::Absent);
     }
     if is_nova {
@@ -51,6 +50,7 @@ struct Writer<'a, S> {
     /// The references that are being filled in.
     path: Vec<String>,
     filled: usize,
+    has_tuple: bool,
 }
 
 impl<S: Source> Writer<'_, S> {
@@ -64,6 +64,7 @@ impl<S: Source> Writer<'_, S> {
             (key, value)
         });
         let written = in_latest_draft(entries.collect());
+        self.has_tuple |= written.get("prefixItems").is_set();
         let reference = schema.get("$ref");
         let Some(reference) = reference.text() else { return written };
         let stays_in_place = |start| reference.starts_with(start);
